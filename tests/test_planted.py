@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from support import cli, findings, write_jsonl
+from support import agents, callers, cli, findings, write_jsonl
 from support.mock_server import HANG
 from support.planted import FAULTS, TOKENS, Cache, Outage, reply
 
@@ -241,6 +241,46 @@ def test_silent_caches_are_found_behind_several_urls_and_under_a_budget(mock, se
     first, second = (printed(*flags, "--out", name)[1] for name in "ab")
     assert (first["verdict"]["result"], second["verdict"]["result"]) == ("pass", "unproven")
     assert "cache_hits" in warnings_of(second)
+
+
+def test_a_graded_run_with_no_limit_is_timed_afresh_only_where_it_looks_too_good(mock):
+    flags = ["--dataset", questions(), "--grader", "contains"]
+    cached, plain = mock(Cache(reports=False, cold_s=0.3)), mock(Cache(reports=False))
+    first, second = (printed("run", "--url", cached.url, *flags, "--out", name)[1] for name in "ab")
+    assert not warnings_of(first) and warnings_of(second) == {"cache_hits"} and len(cached.posts) == 12 + 12 + 10
+    assert not warnings_of(printed("run", "--url", plain.url, *flags, "--out", "c")[1]) and len(plain.posts) == 12
+
+
+def with_a_silent_cache(script, keeps=True):
+    seen = set()
+
+    def cached(request):
+        is_new = (prompt := json.dumps(request.body["messages"])) not in seen
+        seen.update([prompt] * keeps)
+        return [0.2 * is_new, *script(request)]
+
+    return cached
+
+
+def of_agent(kind):
+    if kind == "ours":
+        return ["run", "--task", "research-agent", "--subset", 3], [], agents.serving(agents.research_solver)
+    if kind == "own":
+        return ["run", "--agent", callers.agent(), "--dataset", callers.sums(3)], [], callers.adder
+    harness = callers.program("for n in 1, 2, 3: talk(f'What is {n} + {n}?', session=n)")
+    return ["record"], ["--", *harness], callers.adder
+
+
+@pytest.mark.parametrize("keeps", [True, False], ids=["cache", "no cache"])
+@pytest.mark.parametrize("kind", ["ours", "own", "harness"])
+def test_an_agents_turns_that_a_silent_cache_kept_prove_nothing(mock, kind, keeps):
+    words, program, script = of_agent(kind)
+    server = mock(with_a_silent_cache(script, keeps))
+    flags = [*words, "--url", server.url, "--slo", "e2e.p50<=60s", "--json"]
+    first, second = (json.loads(cli(*flags, "--out", name, *program).stdout) for name in "ab")
+    assert "cache_hits" not in findings(first) and ("cache_hits" in warnings_of(second)) == keeps
+    assert second["verdict"]["result"] == ("unproven" if keeps else first["verdict"]["result"])
+    assert any(control.turn for control in RunFolder("b").read_manifest().outcome.control_waits)
 
 
 def test_an_energy_gate_without_a_meter_names_the_cause(mock):

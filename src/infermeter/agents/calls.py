@@ -42,6 +42,10 @@ class Call(msgspec.Struct, gc=False):
         return next((cap for name in CAP_NAMES if type(cap := self.body.get(name)) is int and 0 < cap < 2**31), None)
 
     @property
+    def streams(self) -> bool:
+        return self.body.get("stream") is True
+
+    @property
     def encoded(self) -> bytes:
         return msgspec.json.encode(self.body) if self.raw is None else self.raw
 

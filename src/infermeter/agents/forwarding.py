@@ -15,6 +15,7 @@ from infermeter.agents.proxy import Caller, Received
 from infermeter.agents.upstream import Freshness, Upstream, as_request
 from infermeter.errors import InfermeterError
 from infermeter.load.branch import Branch, Trunk
+from infermeter.model.episode import Request
 from infermeter.model.manifest import Manifest
 from infermeter.model.records import RequestRecord, read_calls
 from infermeter.redaction import Scrubber
@@ -22,7 +23,8 @@ from infermeter.spec import Spec
 from infermeter.store.folder import RunFolder
 from infermeter.tasks.agents.run import known_secrets
 from infermeter.wire.discovery import OWN_MODELS, Server
-from infermeter.workloads.caching import FirstRequests
+from infermeter.wire.endpoint import Endpoint
+from infermeter.workloads import caching
 
 # Routes on which no model writes. They are passed on, and not measured.
 _ASIDE = {
@@ -56,7 +58,8 @@ class Forwarder:
         self.models = Counter[str | None]()
         # The last request that had no route.
         self.refusal: str | None = None
-        self.first_requests = FirstRequests()
+        self.first_requests = caching.FirstRequests()
+        self._early: dict[str, Call] = {}
 
     def connect(self, spec: Spec, servers: list[Server]) -> None:
         self.upstreams = [Upstream(spec, server) for server in servers]
@@ -75,6 +78,14 @@ class Forwarder:
         if manifest.server.model == OWN_MODELS and (names := [name for name, _ in self.models.most_common() if name]):
             manifest.server.model = self.scrubbed(names[0])[:200]
             folder.write_manifest(manifest)
+
+    def again(self, record: RequestRecord, mark: str, length: int) -> tuple[Request, Endpoint] | None:
+        if not (call := self._early.get(record.request_id)):
+            return None
+        upstream = self.upstreams[0]
+        short = upstream.with_length(call, length, stream=call.streams, ignore_eos=False)
+        sent = upstream.overridden(short, self._spec.model, Freshness(opening=caching.opening(mark)))
+        return as_request(sent, conversation(sent), record.model), upstream.endpoint(sent)
 
     async def handle(self, received: Received, caller: Caller, router: Router, server: int = 0) -> None:
         """`server` is the one to ask what belongs to no episode."""
@@ -121,6 +132,8 @@ class Forwarder:
                 self.log.add(
                     Logged(branch.last.request_id, call.api, trunk.episode, branch.turn, follows, name), call.body
                 )
+                if branch.last.is_early and call.body and call.api != "embeddings":
+                    self._early[branch.last.request_id] = call
             if not branch.turn:
                 opening = msgspec.structs.replace(trunk.sample, request=request, script=None)
                 self.first_requests.add(trunk.episode, opening, len(call.raw or b""))

@@ -3,7 +3,6 @@
 import asyncio
 import hashlib
 from collections.abc import Sequence
-from typing import Any
 
 import msgspec
 
@@ -17,18 +16,12 @@ from infermeter.model.finding import counted
 from infermeter.model.manifest import WorkloadInfo
 from infermeter.model.records import REPLAYED
 from infermeter.spec import Spec
-from infermeter.wire.apis import APIS
 from infermeter.wire.discovery import Server
-from infermeter.wire.endpoint import CAP_NAMES
 from infermeter.workloads import generated
 from infermeter.workloads.base import Workloads
 from infermeter.workloads.caching import FirstRequests
 
 _PROMPT = "-"
-# They would end a reply before its recorded length, or belong to the first caller.
-_LEFT_OUT = {
-    *CAP_NAMES, "stop", "stop_sequences", "response_format", "min_tokens", "ignore_eos", "cache_salt", "background",
-}  # fmt: skip
 
 
 def workloads(spec: Spec, salt: int, sessions: Sequence[RecordedSession], source: str, sha256: str) -> Workloads:
@@ -100,19 +93,5 @@ class Replay:
     def _as_sent(self, call: Call, length: int, upstream: Upstream, fresh: Freshness) -> Call:
         if call.api == "embeddings":
             return call
-        spec, dialect, route = self._spec, upstream.dialect, APIS[call.api].route
-        body: dict[str, Any] = {name: value for name, value in call.body.items() if name not in _LEFT_OUT}
-        if (choice := body.get("tool_choice")) not in (None, "none", "auto") and choice != {"type": "none"}:
-            del body["tool_choice"]
-        if isinstance(thinking := body.get("thinking"), dict) and type(budget := thinking.get("budget_tokens")) is int:
-            length = max(length, budget + 1)
-        if call.api == "responses" and dialect.kind in ("openai", "azure"):
-            length = max(length, 16)
-        cap = {"chat": dialect.chat_cap, "responses": "max_output_tokens"}.get(call.api, "max_tokens")
-        body |= {cap: length, "stream": spec.stream}
-        body.pop("stream_options", None)
-        if spec.stream and call.api in ("chat", "completions"):
-            body["stream_options"] = {"include_usage": True}
-        if route in dialect.ignore_eos_routes if spec.ignore_eos is None else spec.ignore_eos:
-            body["ignore_eos"] = True
-        return upstream.overridden(call.with_body(body), upstream.server.info.model, fresh)
+        asked = upstream.with_length(call, length, stream=self._spec.stream, ignore_eos=self._spec.ignore_eos)
+        return upstream.overridden(asked, upstream.server.info.model, fresh)

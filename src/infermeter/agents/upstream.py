@@ -10,13 +10,17 @@ from infermeter.spec import Spec
 from infermeter.wire.apis import APIS
 from infermeter.wire.credentials import Credentials
 from infermeter.wire.discovery import Server
-from infermeter.wire.endpoint import Endpoint, overlaid
+from infermeter.wire.endpoint import CAP_NAMES, Endpoint, overlaid
 
 # Of the caller's headers, those that are about its own connection or key.
 _NOT_PASSED_ON = {
     "Accept-Encoding", "Api-Key", "Authorization", "Connection", "Content-Length", "Cookie", "Expect", "Host",
     "Http2-Settings", "Keep-Alive", "Proxy-Authorization", "Proxy-Connection", "Te", "Trailer", "Transfer-Encoding",
     "Upgrade", "X-Api-Key", "X-Goog-Api-Key", "X-Request-Id",
+}  # fmt: skip
+# They would end a reply before its length, or belong to the first caller.
+_LEFT_OUT = {
+    *CAP_NAMES, "stop", "stop_sequences", "response_format", "min_tokens", "ignore_eos", "cache_salt", "background",
 }  # fmt: skip
 
 
@@ -68,7 +72,7 @@ class Upstream:
         fields = {"model": model} if model and model != call.model else {}
         if fresh.salt and APIS[call.api].route in self.dialect.salted_routes:
             fields["cache_salt"] = f"{fresh.salt}{call.body.get('cache_salt') or ''}"
-        takes_options = _streams(call) and call.api in ("chat", "completions")
+        takes_options = call.streams and call.api in ("chat", "completions")
         extra = {name: value for name, value in self._extra_body.items() if name != "stream_options" or takes_options}
         call = with_words(call, fresh.opening) if fresh.opening and call.body else call
         if not (fields or extra):
@@ -77,10 +81,29 @@ class Upstream:
         nulls = {name: None for name, value in call.body.items() if value is None and name not in extra}
         return call.with_body(nulls | overlaid(call.body | fields, extra))
 
+    def with_length(self, call: Call, length: int, *, stream: bool, ignore_eos: bool | None) -> Call:
+        """The same prompt, for a reply of so many tokens."""
+        dialect, route = self.dialect, APIS[call.api].route
+        body = {name: value for name, value in call.body.items() if name not in _LEFT_OUT}
+        if (choice := body.get("tool_choice")) not in (None, "none", "auto") and choice != {"type": "none"}:
+            del body["tool_choice"]
+        if isinstance(thinking := body.get("thinking"), dict) and type(budget := thinking.get("budget_tokens")) is int:
+            length = max(length, budget + 1)
+        if call.api == "responses" and dialect.kind in ("openai", "azure"):
+            length = max(length, 16)
+        cap = {"chat": dialect.chat_cap, "responses": "max_output_tokens"}.get(call.api, "max_tokens")
+        body |= {cap: length, "stream": stream}
+        body.pop("stream_options", None)
+        if stream and call.api in ("chat", "completions"):
+            body["stream_options"] = {"include_usage": True}
+        if route in dialect.ignore_eos_routes if ignore_eos is None else ignore_eos:
+            body["ignore_eos"] = True
+        return call.with_body(body)
+
     def endpoint(self, call: Call) -> Endpoint:
         api, usual = APIS[call.api], self.server.endpoint
         target, headers = self._addressed(api.route, call)
-        settings = self._settings[_streams(call), call.body.get("ignore_eos") is True]
+        settings = self._settings[call.streams, call.body.get("ignore_eos") is True]
         endpoint = _CallEndpoint(
             usual.address, target, headers, api, settings, {}, usual.scrub, usual.held_back, usual.limit
         )
@@ -104,10 +127,6 @@ class Upstream:
 
 def _openai_api(server: Server) -> str:
     return "azure" if server.info.api == "azure" else "chat"
-
-
-def _streams(call: Call) -> bool:
-    return call.body.get("stream") is True
 
 
 def as_request(call: Call, said: list[SaidMessage], model: str | None = None) -> Request:

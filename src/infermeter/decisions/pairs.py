@@ -283,20 +283,11 @@ def _apart(numbers: Ints, source: int) -> Ints:
 
 def _may_be_cached_by(later: Entry, earlier: Entry) -> bool:
     """Whether it sent the other's exact prompts to the same place, and then waited far less for first tokens."""
-    one, other = later.manifest, earlier.manifest
-    is_exact = one.workload.kind in ("task", "dataset") and not (one.workload.kept_fresh_by or Spec.of(one).vary_starts)
-    same = (one.server.url, one.server.model, one.workload.sha256) == (
-        other.server.url,
-        other.server.model,
-        other.workload.sha256,
-    )
-    now, before = (
-        entry.summary.statistic(metrics.TTFT) or entry.summary.statistic(metrics.E2E) for entry in (later, earlier)
-    )
+    now, before = later.summary.waits_ms, earlier.summary.waits_ms
     is_quicker = now and before and now.p50 < min(before.p50 / 2, before.p50 - 20)
-    return bool(
-        is_exact and same and is_quicker and later.summary.cached_tokens is None and one.created >= other.created
-    )
+    same_model = later.manifest.server.model == earlier.manifest.server.model
+    is_exact = later.manifest.may_repeat(earlier.manifest) and not Spec.of(later.manifest).vary_starts
+    return bool(is_exact and same_model and is_quicker and later.summary.cached_tokens is None)
 
 
 def _is_ratio(figure: Figure, a: float, b: float) -> bool:

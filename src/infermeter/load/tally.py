@@ -44,6 +44,7 @@ class Tally:
         live = (metric for metric in metrics.of_kind(PerRequest) if metric.shown == "live")
         self.recent = {metric: deque[float](maxlen=_RECENT) for metric in live}
         self.counts_cache_hits = False
+        self.early: list[RequestRecord] = []
         self.first_failure: RequestRecord | None = None
         self._opening, self._rejected_at_start = opening[:_REJECTIONS_TO_STOP], 0
 
@@ -65,6 +66,8 @@ class Tally:
         if record.status == "ok":
             self.ok += 1
             self.counts_cache_hits |= record.cached_tokens is not None
+            if record.is_early:
+                self.early.append(record)
             if not self.ok % math.ceil(self.ok / (1 + self.elapsed_s) / _MOST_SAMPLED_PER_S):
                 self._sample(OneRequest(record))
         return None

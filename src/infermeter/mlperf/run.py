@@ -108,7 +108,13 @@ def run(job: Job, spec: Spec, progress: Progress) -> Results:
             pace,
         )
         return execute(
-            _load_spec(spec, job, pace.rate), progress, graded=graded, planned=schedule, engine=engine, launch=launch
+            _load_spec(spec, job, pace.rate),
+            progress,
+            graded=graded,
+            planned=schedule,
+            engine=engine,
+            launch=launch,
+            ranked=job.mode == PERFORMANCE,
         )
 
 

@@ -186,6 +186,7 @@ class ControlWaits(msgspec.Struct):
     sample: int
     new_s: float
     again_s: float
+    turn: int = 0
 
 
 class Outcome(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -201,7 +202,7 @@ class Outcome(msgspec.Struct, kw_only=True, omit_defaults=True):
     offline_limit: int | None = None
     # What the embedded engine's own /metrics counted, warm-up included.
     engine_counts: TokenCounts | None = None
-    # Where graded prompts went as they are to a server that counts no cache hits.
+    # Where graded prompts or an agent's went as they are to a server that counts no cache hits.
     control_waits: list[ControlWaits] = []
     # What counts against --max-cost, in all stretches: the bills, and the most that those with no usage may come to.
     budget_used_usd: float | None = None
@@ -228,3 +229,12 @@ class Manifest(msgspec.Struct, kw_only=True):
     tariff: Tariff | None = None
     # Written when the load ends. A run that was killed has none.
     outcome: Outcome = msgspec.field(default_factory=lambda: Outcome(stopped="killed"))
+
+    def may_repeat(self, earlier: "Manifest") -> bool:
+        """Whether its server may have had its prompts from that run: neither kept them apart from the other's."""
+        ours, theirs = self.workload, earlier.workload
+        is_exact = ours.kind in ("task", "dataset", "agent", "recording") and not ours.kept_fresh_by
+        same_work = ours.sha256 == theirs.sha256 or (ours.about.task and ours.about.task == theirs.about.task)
+        follows = self.run_id != earlier.run_id and self.created >= earlier.created
+        same_server = self.server.url == earlier.server.url
+        return bool(is_exact and not theirs.kept_fresh_by and same_work and follows and same_server)

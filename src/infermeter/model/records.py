@@ -22,6 +22,7 @@ TEMPERATURE_REFUSED = "temperature_refused"
 NO_CALL = "no_call"
 # The `ending` of an episode that got to its answer, and of a replay that got to its last request.
 ANSWERED, REPLAYED = "answered", "replayed"
+_EARLY_EPISODES, _EARLY_TURNS = 40, 5
 
 
 def pack(numbers: Iterable[int]) -> Packed:
@@ -149,3 +150,9 @@ class RequestRecord(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     redacted: bool = False
     # A JSON list of `RecordedCall`.
     tool_calls: str | None = None
+
+    @property
+    def is_early(self) -> bool:
+        """Whether it is one of the few answered requests of the first server that may be timed again."""
+        is_first = self.episode < _EARLY_EPISODES and self.turn < _EARLY_TURNS
+        return is_first and self.status == "ok" and not (self.server or self.warmup)

@@ -79,11 +79,11 @@ class Stretch:
         if (
             is_first
             and worker.stopped == "finished"
-            and cache_check.is_needed(self._ready, worker.tally, ranked=ranked)
+            and cache_check.is_needed(self._ready, worker.tally, folder, manifest, ranked=ranked)
         ):
             self._progress.say("Timing a few prompts afresh, to see whether the server had them in its cache")
             manifest.outcome.control_waits = cache_check.control_waits(
-                self._ready, worker.tally.episodes, pool.budget, lambda: self._signals.received
+                self._ready, worker.tally, pool.budget, lambda: self._signals.received
             )
         manifest.outcome.budget_used_usd = pool.budget.used_usd if pool.budget else None
         if shared_in := self._ready.data.shared_in:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from infermeter.model.episode import PromptForm, Sample, Workload
+from infermeter.model.episode import PromptForm, Request, Sample, Workload
 from infermeter.model.manifest import WorkloadInfo
 
 
@@ -29,6 +29,8 @@ class Workloads:
     shared_in: Callable[[range], float] | None = None
     # The first request of each episode as it was sent, where a sample does not show that.
     first_requests: Callable[[], Iterable[Sample]] | None = None
+    # What an agent sent in the later turns that are early in the run, by request id.
+    later_requests: Mapping[str, Request] = field(default_factory=dict)
     # The models that its rows ask for. None is the run's.
     models: Sequence[str | None] = (None,)
 

@@ -48,7 +48,7 @@ class _Fresh:
         elif self._way and not request.batch and isinstance(request.prompt[0], int):
             request = self._with_ids(request, mark)
         elif self._way:
-            request = opened_with(f"[{mark}]\n", request)
+            request = opened_with(opening(mark), request)
         return msgspec.structs.replace(sample, request=request, pass_number=number)
 
     def _with_ids(self, request: Request, mark: str) -> Request:
@@ -58,6 +58,10 @@ class _Fresh:
             pool = sorted({0, 1, *ids[1:256]})
             self._openings[mark] = random.Random(mark).choices(pool, k=math.ceil(32 / math.log2(len(pool))))
         return msgspec.structs.replace(request, prompt=[*ids[:1], *self._openings[mark], *ids[1:]])
+
+
+def opening(mark: str) -> str:
+    return f"[{mark}]\n"
 
 
 def opened_with(words: str, request: Request) -> Request:

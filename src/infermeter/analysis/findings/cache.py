@@ -64,15 +64,13 @@ def _cache_hits(analysis: Analysis, by_server: int | None) -> Finding | None:
 def _silent_hits(analysis: Analysis) -> Finding | None:
     """The run's first prompts were answered clearly sooner than with a new opening, by a server that has a cache."""
     columns, manifest = analysis.columns, analysis.manifest
-    first = np.flatnonzero(columns.ok & (columns["turn"] == 0))
-    first = first[np.argsort(columns["episode"][first])]
-    rows = [
-        (columns.waits_s[of_sample[0]], control.new_s, control.again_s)
-        for control in manifest.outcome.control_waits
-        if len(of_sample := first[columns["sample"][first] == control.sample])
-    ]
+    rows = []
+    for control in manifest.outcome.control_waits:
+        same = np.flatnonzero(columns.ok & (columns["sample"] == control.sample) & (columns["turn"] == control.turn))
+        if len(same):
+            rows.append((columns.waits_s[same[columns["episode"][same].argmin()]], control.new_s, control.again_s))
     in_run, new, again = np.reshape(rows, (-1, 3)).T
-    if len(rows) < 3 or np.mean(_is_sooner(in_run, new) & _is_sooner(again, new)) < 0.6:
+    if len(rows) < 3 or np.mean(is_sooner(in_run, new) & is_sooner(again, new)) < 0.6:
         return None
     evidence = {"wait_ms": 1e3 * float(np.median(in_run)), "new_wait_ms": 1e3 * float(np.median(new))}
     message = (
@@ -83,8 +81,8 @@ def _silent_hits(analysis: Analysis) -> Finding | None:
     return Finding("cache_hits", "warning", message, _way_out(manifest), evidence, doubt)
 
 
-def _is_sooner(waits_s: Floats, than_s: Floats) -> Mask:
-    return waits_s < np.minimum(_QUICKER * than_s, than_s - _LEAST_GAIN_S)
+def is_sooner(waits_s: Floats | float, than_s: Floats | float) -> Mask:
+    return np.asarray(waits_s) < np.minimum(_QUICKER * than_s, than_s - _LEAST_GAIN_S)
 
 
 def _shared_share(workload: WorkloadInfo) -> float | None:
@@ -110,7 +108,7 @@ def _repeated_prompts(analysis: Analysis, is_counted: bool) -> Finding | None:
         return None
     message = f"{counted(repeats, 'request')} repeated an earlier prompt"
     before, after = columns.waits_s[first[earliest[item][again]]], columns.waits_s[first[again]]
-    if not is_counted and repeats >= 3 and np.mean(_is_sooner(after, before)) > 0.8:
+    if not is_counted and repeats >= 3 and np.mean(is_sooner(after, before)) > 0.8:
         message += (
             f", and waited {1e3 * np.median(after):,.0f} ms where the first had waited {1e3 * np.median(before):,.0f}."
         )

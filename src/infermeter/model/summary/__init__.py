@@ -110,6 +110,11 @@ class Totals(_Statistics, kw_only=True):
         statistics: Statistic | None = getattr(self, metric.name)
         return statistics
 
+    @property
+    def waits_ms(self) -> Statistic | None:
+        """For the first output, which is the whole reply where none is streamed."""
+        return self.statistic(metrics.TTFT) or self.statistic(metrics.E2E)
+
 
 class Slice(Totals, kw_only=True):
     """The requests of one turn, group, model or server."""

@@ -6,18 +6,25 @@ import queue
 import subprocess
 import threading
 from collections.abc import Iterator
-from typing import IO
+from typing import IO, NamedTuple
 
 import msgspec
 
 from infermeter.children import child, kill_group, python
-from infermeter.model.episode import Helper
+from infermeter.model.episode import Helper, Request
 from infermeter.tasks.agents.messages import Failed, FromHost, HostSetup, Next, Replied, ToHost
 
 _START_WITHIN_S = 300.0
 _END_WITHIN_S = 65.0
 # For the worlds of the episodes that were cut off to close.
 _GRACE_AFTER_A_KILL_S = 3
+
+
+class Asked(NamedTuple):
+    """An early request, which stays in the run's own process to be timed again."""
+
+    request_id: str
+    request: Request
 
 
 class Link(Helper):
@@ -27,6 +34,7 @@ class Link(Helper):
         self._ready, self._closing = threading.Event(), False
         # Why the host is gone. Episodes then wait for the run to be stopped.
         self.failure: str | None = None
+        self.asked: dict[str, Request] = {}
 
     @contextlib.contextmanager
     def running(self, setup: HostSetup) -> Iterator[None]:
@@ -47,8 +55,11 @@ class Link(Helper):
                 kill_group(host.pid)  # Whatever its tools started goes with it.
                 writer.join()
 
-    def tell(self, message: ToHost) -> None:
-        self._outbox.put(message)
+    def tell(self, message: ToHost | Asked) -> None:
+        if isinstance(message, Asked):
+            self.asked[message.request_id] = message.request
+        else:
+            self._outbox.put(message)
 
     async def ask(self, message: Replied) -> Next:
         answer: asyncio.Future[Next] = asyncio.get_running_loop().create_future()

@@ -7,7 +7,7 @@ from typing import Any
 
 from infermeter.model.episode import Client, Episode, Request, Sample
 from infermeter.spec import Spec
-from infermeter.tasks.agents.link import Link
+from infermeter.tasks.agents.link import Asked, Link
 from infermeter.tasks.agents.messages import Open, Replied, TimeUp
 from infermeter.tasks.agents.protocols import PROTOCOLS
 from infermeter.tasks.agents.suite import Case, Example
@@ -52,6 +52,8 @@ class AgentWorkload:
     async def _converse(self, key: int, request: Request, client: Client) -> None:
         while True:
             got = await client.send(request)
+            if got.turn and got.is_early:
+                self._link.tell(Asked(got.request_id, request))
             ok, cut_off = got.status == "ok", got.finish_reason == "length"
             reply = Replied(key, got.request_id, got.episode, got.turn, ok, got.text, got.tool_calls, cut_off)
             if not (added := (await self._link.ask(reply)).messages):

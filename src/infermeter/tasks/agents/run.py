@@ -57,6 +57,7 @@ class AgentRun:
             {"messages"},
             {name: 0.0 if value is GREEDY else value for name, value in spec.stored().items() if name in defaults},
             pass_of=passes_of(len(cases)),
+            later_requests=self._link.asked,
         )
 
     def recorder(self, log: Recorder) -> Recorder:

@@ -55,7 +55,7 @@ def test_an_agents_run_is_the_same_run_after_it_is_graded_again(mock):
     before = json.loads(Path("out/manifest.json").read_text())["workload"]
     assert cli("score", "out").returncode == 0
     details = json.loads(Path("out/manifest.json").read_text())["workload"]["details"]
-    assert details["unit"] == "task" and details | {"ruled_limit": False} == before["details"]
+    assert details["unit"] == "task" and details == before["details"]
 
 
 def test_calls_and_replies_pass_unchanged_with_errors_and_disconnects(mock):

@@ -24,7 +24,7 @@ from infermeter.load.branch import Trunk
 from infermeter.load.client import Recorder
 from infermeter.load.schedule import Driven, Schedule
 from infermeter.model.episode import Client, Request, Sample
-from infermeter.model.manifest import FORMAT_VERSION, Manifest, WorkloadInfo
+from infermeter.model.manifest import FORMAT_VERSION, Details, Manifest, WorkloadInfo
 from infermeter.render.setup import written_flags
 from infermeter.spec import Spec
 from infermeter.spec.options import without_secrets
@@ -77,15 +77,14 @@ class HarnessRun:
         flags = written_flags(without_secrets(spec.stored()) | {"task": None})
         flags += [word for path in outcomes for word in ("--outcomes", path)]
         flags += ["--outcome-score", score] if score else []
-        details = {"unit": "task", "command": shlex.join(["infermeter", "record", *flags, "--", *shown])}
+        again = shlex.join(["infermeter", "record", *flags, "--", *shown])
         info = WorkloadInfo(
             kind="recording",
             description=f"calls of {shlex.join([Path(shown[0]).name, *shown[1:]])[:80]}",
             expects_cache=True,
             private=bool(spec.hidden),
             driven_by="harness",
-            details=details | {"hidden": bool(spec.hidden)},
-        )
+        ).note(Details(unit="task", command=again, hidden=bool(spec.hidden)))
         self.workloads = Workloads(
             self, None, info, {"calls", "own_models"}, {"model": spec.model, "task": None},
             pass_of=lambda _: 0, first_requests=self._forwarder.first_requests.in_order,
@@ -202,7 +201,7 @@ class HarnessRun:
 
     def grade(self, folder: RunFolder, manifest: Manifest, say: Callable[[str], None]) -> None:
         if len(self._sessions) < self._used_episodes:
-            manifest.workload.details["inferred_episodes"] = self._used_episodes - len(self._sessions)
+            manifest.workload.note(Details(inferred_episodes=self._used_episodes - len(self._sessions)))
             folder.write_manifest(manifest)
         self._forwarder.name_model(folder, manifest)
         if self._outcomes and self._forwarder.models and self._status is not None:

@@ -17,7 +17,7 @@ from infermeter.agents.calls import conversation
 from infermeter.agents.matching import EpisodeEvidence, during, match
 from infermeter.agents.outcomes import HarnessOutcome
 from infermeter.errors import InfermeterError
-from infermeter.model.manifest import FORMAT_VERSION, Manifest, Unmatched
+from infermeter.model.manifest import FORMAT_VERSION, Details, Manifest, Unmatched
 from infermeter.model.records import RequestRecord
 from infermeter.store import tables
 from infermeter.store.folder import RunFolder
@@ -150,4 +150,4 @@ def _describe(manifest: Manifest, files: Sequence[str], tasks: list[str], episod
         named_set=False,
     )
     workload.kind, workload.rows = KIND, episodes
-    workload.details |= msgspec.to_builtins(details) | {"unmatched": msgspec.to_builtins(unmatched)}
+    workload.note(details, Details(unmatched=unmatched))

@@ -12,11 +12,12 @@ from infermeter.agents.usage import ProcessorUsage
 from infermeter.errors import InfermeterError
 from infermeter.load.client import Recorder
 from infermeter.model.episode import Request, Sample
-from infermeter.model.manifest import FORMAT_VERSION, Manifest
+from infermeter.model.manifest import FORMAT_VERSION, Details, Manifest
 from infermeter.spec import Spec
 from infermeter.store.folder import RunFolder
 from infermeter.store.lines import LineWriter
 from infermeter.tasks.agents import journal, scoring
+from infermeter.tasks.details import TaskDetails
 from infermeter.tasks.run import TaskRun
 from infermeter.tasks.scores import read_scores, write_questions
 from infermeter.tasks.secrecy import check_rule
@@ -45,15 +46,15 @@ class OwnAgentRun:
             questions.keep_reply if spec.hidden and self._has_grader else None,
             is_private=plain.info.private,
         )
-        details = {name: value for name, value in plain.info.details.items() if name != "models_ignored"}
+        details = msgspec.structs.replace(msgspec.convert(plain.info.details, TaskDetails), ruled_limit=False)
         info = msgspec.structs.replace(
             plain.info,
             kind=plain.info.kind if spec.graded else "agent",
             description=f"your agent on {plain.info.description.replace('question', 'task', 1)}",
             expects_cache=True,
             driven_by="agent",
-            details=details | {"unit": "task", "ruled_limit": False},
-        )
+            details={},
+        ).note(details, Details(unit="task"))
         resolved = {name: value for name, value in plain.resolved.items() if name not in _NOT_SENT}
         self.workloads = replace(
             plain,

@@ -11,6 +11,7 @@ from infermeter.agents.call_log import LoggedCalls
 from infermeter.agents.calls import Call, Json, conversation
 from infermeter.agents.sessions import LONGEST_PAUSE_S, ReplayStep, Timed, waits
 from infermeter.errors import InfermeterError
+from infermeter.model.manifest import Details
 from infermeter.model.records import RequestRecord, read_calls
 from infermeter.spec import Spec
 from infermeter.store import tables
@@ -48,7 +49,7 @@ def load(spec: Spec, salt: int) -> Workloads:
         raise InfermeterError(f"{folder.path} has no episode that came to its end with a call that was answered.")
     digest = hashlib.sha256(msgspec.json.encode([manifest.run_id, [steps for steps, *_ in recorded]], enc_hook=tuple))
     data = replay.workloads(spec, salt, copies.apart(recorded), folder.path.resolve().name, digest.hexdigest())
-    data.info.details["guessed_share"] = guessed / sum(len(steps) for steps, *_ in recorded)
+    data.info.note(Details(guessed_share=guessed / sum(len(steps) for steps, *_ in recorded)))
     return data
 
 

@@ -13,7 +13,7 @@ from infermeter.load.branch import Branch, Trunk
 from infermeter.load.recording import prompt_characters
 from infermeter.model.episode import Client, Request, Sample
 from infermeter.model.finding import counted
-from infermeter.model.manifest import WorkloadInfo
+from infermeter.model.manifest import Details, WorkloadInfo
 from infermeter.model.records import REPLAYED
 from infermeter.spec import Spec
 from infermeter.wire.discovery import Server
@@ -33,8 +33,7 @@ def workloads(spec: Spec, salt: int, sessions: Sequence[RecordedSession], source
         sha256=sha256,
         fixed_output=True,
         expects_cache=True,
-        details={"unit": "task"},
-    )
+    ).note(Details(unit="task"))
     replay = Replay(spec, salt, sessions)
     # Copies part by themselves, so only the run as a whole needs a fresh start.
     return Workloads(

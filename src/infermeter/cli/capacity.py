@@ -10,7 +10,7 @@ import click
 from infermeter.cli import common, study
 from infermeter.errors import InfermeterError
 from infermeter.model import metrics
-from infermeter.spec import flag, values
+from infermeter.spec import Role, flag, values, with_role
 from infermeter.spec.options import canonical
 from infermeter.spec.slo import Limit
 
@@ -23,7 +23,7 @@ Examples:
 
 Exit status: 0 a load passes, or with --grid a best is found; 1 none was shown; 2 could not run; 130 interrupted.
 """
-_LOADS = ("rate", "concurrency", "offline", "stages", "trace_speed")
+_LOADS = tuple(with_role(Role.LOAD))
 _HELPS = {
     "requests": "The fewest requests in a probe that may pass. Default: what the percentiles need.",
     "duration": "The least length of a probe that may pass. Default: ten replies end to end, and 3s.",

@@ -16,11 +16,7 @@ from infermeter.spec import Role, Spec, headings, with_role
 
 Facts = dict[str, str]
 
-# They say how a system answers and what it costs, so they belong to it and not to the workload.
-_OF_SYSTEM = (
-    "agent", "extra_body", "reasoning_effort", "stream", "ignore_eos", *headings()["Engine"], "gpus", "price",
-    "price_model",
-)  # fmt: skip
+_OF_SYSTEM = (*with_role(Role.SYSTEM), *headings()["Engine"])
 # They change neither what is asked nor how it is graded, or stand for something that is compared by its content.
 _NOT_OF_WORKLOAD = {
     *with_role(Role.SAME_WORK, Role.GRADING, Role.GATE), *_OF_SYSTEM, "dataset", "trace", "replay", "task", "subset",

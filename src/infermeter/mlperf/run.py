@@ -11,8 +11,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import msgspec
-
 from infermeter import workloads
 from infermeter.errors import InfermeterError
 from infermeter.load import local
@@ -197,9 +195,8 @@ def _workloads(
         description=f"{len(requests):,} samples from {used.name}",
         sha256=used.sha256(),
         private=any(item.kind == "gpqa" for item in used.items),  # Its authors ask that it not be republished.
-        details=msgspec.to_builtins(setup),
         sharing=Sharing(caching.sharing(Sample(0, request) for request in requests).share, sys.maxsize),
-    )
+    ).note(setup)
     characters = len(used.items[0].text or "") or 4 * len(used.items[0].ids or ())
     warmup = workloads.warmup_like(spec, secrets.randbits(32), characters)
     # The rules allow no caching across queries, so each is a pass of its own.

@@ -1,7 +1,7 @@
 """What a run was: its options, its server, its data and the machine that measured it."""
 
 import ipaddress
-from typing import Any, Literal
+from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 
 import msgspec
@@ -97,19 +97,26 @@ class Unmatched(msgspec.Struct):
 
 
 class Details(msgspec.Struct, kw_only=True, omit_defaults=True):
-    """Those of a workload's `details` that more than its own kind reads."""
+    """A workload's `details`, but for those that only a graded run or MLPerf reads."""
 
     # What an episode is called, and whose replies a conversation goes on from.
     unit: str = "request"
     history: str | None = None
     shared_share: float | None = None
-    parts: dict[str, "WorkloadInfo"] = {}
+    parts: dict[str, "PartInfo"] = {}
     batched: str | None = None
     # Of a file.
+    column: str | None = None
     skipped_rows: int = 0
     rows_without_limit: int = 0
     models_ignored: bool = False
     exact_text: bool = False
+    # Of a trace.
+    format: str | None = None
+    blocks: int = 0
+    reused_blocks: int = 0
+    # The prompt at which a run of a study began, in a folder that has no `probe` mark.
+    spread_from: int | None = None
     # Of a graded run, as in `TaskDetails`.
     task: str | None = None
     source: str | None = None
@@ -152,12 +159,24 @@ class WorkloadInfo(msgspec.Struct, kw_only=True, omit_defaults=True):
     prescribed: bool = False
     # What made the calls, if it was the user's own program.
     driven_by: Literal["agent", "harness"] | None = None
-    # What only this kind of workload needs to remember.
+    # As stored. They are written with `note`, and read with `about` or the struct of one kind of workload.
     details: dict[str, Any] = {}
 
     @property
     def about(self) -> Details:
         return msgspec.convert(self.details, Details)
+
+    def note(self, *details: msgspec.Struct) -> Self:
+        """Adds the fields that they have set."""
+        for some in details:
+            self.details = self.details | msgspec.to_builtins(some)
+        return self
+
+
+class PartInfo(WorkloadInfo, kw_only=True, omit_defaults=True):
+    """A workload of a mix."""
+
+    share: float
 
 
 class TokenCounts(msgspec.Struct):

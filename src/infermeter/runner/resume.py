@@ -44,7 +44,7 @@ def resume(folder: RunFolder, given: Mapping[str, Any], progress: Progress) -> r
     with folder.locked(), contextlib.ExitStack() as stack:
         manifest = folder.read_manifest()
         spec = _spec_of(manifest, given)
-        ready = prepare(spec, manifest.spec["salt"], progress, stack, resuming=manifest)
+        ready = prepare(spec, spec.salt or 0, progress, stack, resuming=manifest)
         _check_unchanged(manifest, ready)
         done = Columns(tables.read_table(folder.requests, _FIELDS))
         ends = ready.with_tools.last_requests(folder) if ready.with_tools else None
@@ -69,7 +69,7 @@ def resume(folder: RunFolder, given: Mapping[str, Any], progress: Progress) -> r
         budget = ready.budget(manifest.tariff, phases, progress.say, billed)
         pool = stack.enter_context(WorkerPool(ready, phases, manifest.run_id, budget))
 
-        progress.say(f"Resuming: {len(left):,} of {manifest.spec['requests']:,} are left.")
+        progress.say(f"Resuming: {len(left):,} of {spec.requests:,} are left.")
         manifest.outcome = Outcome(stopped="killed", stretches=number + 1, budget_used_usd=billed if budget else None)
         manifest.workload.kept_fresh_by = ready.data.info.kept_fresh_by
         storable = spec.stored() | dict(ready.data.resolved)
@@ -84,7 +84,11 @@ def _spec_of(manifest: Manifest, given: dict[str, Any]) -> Spec:
     stored = manifest.spec
     if manifest.workload.prescribed:
         raise InfermeterError("By its benchmark's rules, this run is valid only in one piece. Run it again.")
-    if manifest.outcome.stopped == "enough" or manifest.workload.probe or "spread_from" in manifest.workload.details:
+    if (
+        manifest.outcome.stopped == "enough"
+        or manifest.workload.probe
+        or manifest.workload.about.spread_from is not None
+    ):
         raise InfermeterError("This run is part of a study. Repeat the study's command to go on.")
     if manifest.workload.driven_by == "harness":
         raise InfermeterError("Only the recorded program knows what it had left to do. Record it again.")
@@ -153,7 +157,7 @@ def _unfinished(done: Columns, manifest: Manifest, workload: Workload, ends: set
             if done.hung_up[row]
             or _is_last_turn(workload.sample(episode), int(done["turn"][row]), failed=bool(done.failed[row]))
         } - set(done["episode"][done.cut_off | unsettled].tolist())
-    return sorted(set(range(manifest.spec["requests"])) - finished)
+    return sorted(set(range(Spec.of(manifest).requests or 0)) - finished)
 
 
 def _is_last_turn(sample: Sample, turn: int, *, failed: bool) -> bool:

@@ -13,7 +13,7 @@ from infermeter.load import local, schedule
 from infermeter.load.phase import Phase
 from infermeter.load.scheduler import Observer, Scheduler
 from infermeter.load.tally import Tally, is_misconfigured
-from infermeter.model.manifest import Manifest, Outcome, StopReason
+from infermeter.model.manifest import Details, Manifest, Outcome, StopReason
 from infermeter.render.progress import Progress, Snapshot
 from infermeter.runner import cache_check
 from infermeter.runner.preparation import Prepared
@@ -88,7 +88,7 @@ class Stretch:
         manifest.outcome.budget_used_usd = pool.budget.used_usd if pool.budget else None
         if shared_in := self._ready.data.shared_in:
             episodes = worker.tally.episodes if is_first else Spec.of(manifest).requests or manifest.workload.rows
-            manifest.workload.details["shared_share"] = shared_in(range(episodes or 0))
+            manifest.workload.note(Details(shared_share=shared_in(range(episodes or 0))))
         if self._ready.with_tools and (broken := self._ready.with_tools.tools_failure()):
             problem = f"{broken}\nThe run so far is in {folder.path}."
         if engine:

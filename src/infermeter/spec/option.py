@@ -21,6 +21,15 @@ class Role(enum.Enum):
     # It draws another sample of the same work, or only reads or keeps it in another way.
     SAME_WORK = enum.auto()
     PRICE = enum.auto()
+    # It chooses a kind of workload, and one of READING turns a file's rows into prompts.
+    SOURCE = enum.auto()
+    READING = enum.auto()
+    # It is another way to ask the same graded questions.
+    ASKING = enum.auto()
+    # It says how much load there is.
+    LOAD = enum.auto()
+    # It says how a system answers or what that costs, so it belongs to the system and not to the workload.
+    SYSTEM = enum.auto()
     # A run that is resumed may be given it again: its folder does not hold it, or it may have moved or run out.
     AGAIN = enum.auto()
 

@@ -73,5 +73,4 @@ def describe(
         sha256=questions.sha256,
         expects_cache=bool(repeats > 1 or spec.shots or task.instruction),
         private=task.private or bool(spec.hidden),
-        details=msgspec.to_builtins(details),
-    )
+    ).note(details)

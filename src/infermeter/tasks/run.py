@@ -13,7 +13,7 @@ import numpy as np
 from infermeter import workloads
 from infermeter.errors import InfermeterError, reason
 from infermeter.load.client import Recorder
-from infermeter.model.manifest import Manifest
+from infermeter.model.manifest import Details, Manifest
 from infermeter.redaction import REDACTED
 from infermeter.spec import Spec
 from infermeter.spec.groups.task import HIDDEN_TEXTS
@@ -65,7 +65,7 @@ class TaskRun:
         info = details.describe(self.task, spec, questions, reference)
         info.description += about_models(models)
         if spec.row_models is None and not (row_models or named <= {None, spec.model}):
-            info.details["models_ignored"] = True
+            info.note(Details(models_ignored=True))
         pass_of = passes_of(len(self.items))
         self.workloads = Workloads(
             asking, warmup and EachModel(warmup, models), info, forms, resolved, pass_of=pass_of, models=models

@@ -8,7 +8,7 @@ import msgspec
 
 from infermeter.errors import InfermeterError
 from infermeter.model.episode import Request, Sample, Workload, single_request
-from infermeter.model.manifest import WorkloadInfo
+from infermeter.model.manifest import Details, WorkloadInfo
 from infermeter.spec import Lengths, Spec
 from infermeter.tokenizer import Tokenizer
 from infermeter.workloads import dataset, generated
@@ -57,8 +57,7 @@ def _generated(spec: Spec, salt: int, tokenizer: Tokenizer | None) -> Workloads:
         fixed_output=False,
         # A server reads the query again with each document.
         expects_cache=texts.info.expects_cache or bool(queries),
-        details=texts.info.details | {"batched": spec.batched},
-    )
+    ).note(Details(batched=spec.batched))
     warmup = texts.warmup and _Generated(texts.warmup, size, queries and queries.for_warmup())
     resolved = {"input_tokens": lengths, "batch_size": size}
     return Workloads(_Generated(texts.measured, size, queries), warmup, info, {"batch"}, resolved)
@@ -102,8 +101,7 @@ def _stored(spec: Spec, salt: int) -> Workloads:
         description=f"{_described(spec, sum(sizes) / len(sizes))}, from {source.name}",
         rows=None if is_large and needed else len(items),
         sha256=source.sha256(),
-        details={"batched": spec.batched} | ({"exact_text": True} if spec.vary_starts is False else {}),
-    )
+    ).note(Details(batched=spec.batched, exact_text=spec.vary_starts is False))
     texts, queries = generated.warmup_like(spec, salt, held / sum(sizes)), _queries(spec, salt, None)
     warmup = texts and _Generated(texts, math.ceil(sum(sizes) / len(sizes)), queries and queries.for_warmup())
     data = Workloads(dataset.Dataset(items, range(len(items)), spec, salt), warmup, info, {"batch"})

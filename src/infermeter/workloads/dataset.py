@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from infermeter.errors import InfermeterError
 from infermeter.model.episode import Request, Sample
-from infermeter.model.manifest import WorkloadInfo
+from infermeter.model.manifest import Details, WorkloadInfo
 from infermeter.spec import Spec
 from infermeter.spec.groups.load import LoadOptions
 from infermeter.spec.groups.workload import WorkloadOptions
@@ -131,22 +131,21 @@ class _Reading:
             description += f" with {replies}" + (f", {spec.think_time} between turns" if spec.think_time else "")
         description += about_models(item.request.model for item in self.items)
         unlimited = 0 if spec.output_tokens else sum(item.request.max_tokens is None for item in self.items)
-        details = {
-            "rows_without_limit": unlimited if unlimited < len(self.items) else 0,
-            "column": self._column,
-            "history": history,
-            "skipped_rows": self._skipped,
-            "models_ignored": self._models_ignored,
-            "exact_text": spec.vary_starts is False,
-        }
+        details = Details(
+            rows_without_limit=unlimited if unlimited < len(self.items) else 0,
+            column=self._column,
+            history=history,
+            skipped_rows=self._skipped,
+            models_ignored=self._models_ignored,
+            exact_text=spec.vary_starts is False,
+        )
         return WorkloadInfo(
             kind="dataset",
             description=description + (f", up to {spec.output_tokens} tokens out" if spec.output_tokens else ""),
             rows=len(self.items) if not needed else self._rows if self._to_the_end else None,
             sha256=self._source.sha256(),
             expects_cache=bool(later),
-            details={name: value for name, value in details.items() if value},
-        )
+        ).note(details)
 
     def _stored_items(self) -> Iterator[tuple[Row, Prompted | None]]:
         rest = iter(self._source)

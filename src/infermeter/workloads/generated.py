@@ -7,7 +7,7 @@ from typing import Self
 
 from infermeter.errors import InfermeterError
 from infermeter.model.episode import Request, Sample, Workload
-from infermeter.model.manifest import WorkloadInfo
+from infermeter.model.manifest import Details, WorkloadInfo
 from infermeter.spec import Lengths, Spec
 from infermeter.spec.groups.workload import WorkloadOptions
 from infermeter.spec.spans import Span
@@ -89,18 +89,16 @@ def load(spec: Spec, salt: int, tokenizer: Tokenizer | None) -> Workloads:
     description = f"generated {form}, {'' if exact else 'about '}{inputs} tokens in, {outputs} out"
     if share:
         description += f", {share:.0%} from {'one shared prefix' if prefixes == 1 else f'{prefixes:,} shared prefixes'}"
-    details: dict[str, object] = {"shared_share": share} if share else {}
     if turns > 1:
         description += f", in each of {turns:,} turns" + (f", {spec.think_time} apart" if spec.think_time else "")
-        details = {"shared_share": share, "history": "own"}
+    details = Details(shared_share=share, history="own") if turns > 1 else Details(shared_share=share or None)
     info = WorkloadInfo(
         kind="generated",
         description=description,
         fixed_output=True,
         exact_lengths=exact,
         expects_cache=bool(share) or turns > 1,
-        details=details,
-    )
+    ).note(details)
     resolved = {"input_tokens": str(inputs), "output_tokens": str(outputs)}
     return Workloads(
         text, text.for_warmup() if spec.warmup else None, info, {"messages" if turns > 1 else writer.form}, resolved

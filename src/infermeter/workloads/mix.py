@@ -6,10 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import msgspec
+from msgspec.structs import asdict
 
 from infermeter.errors import InfermeterError
 from infermeter.model.episode import Sample, Workload
-from infermeter.model.manifest import WorkloadInfo
+from infermeter.model.manifest import Details, PartInfo, WorkloadInfo
 from infermeter.spec import Spec
 from infermeter.spec.groups.workload import spec_of
 from infermeter.workloads.base import Workloads
@@ -75,8 +76,7 @@ def load(spec: Spec, salt: int, load_part: Callable[[Spec, int, int | None], Wor
         sha256=_combined([infos[name].sha256 for name in sorted(infos)]),
         fixed_output=all(info.fixed_output for info in infos.values()),
         expects_cache=any(info.expects_cache for info in infos.values()),
-        details={"parts": {name: {"share": shares[name], **msgspec.to_builtins(infos[name])} for name in parts}},
-    )
+    ).note(Details(parts={name: PartInfo(share=shares[name], **asdict(infos[name])) for name in parts}))
     warmups = {name: part.warmup for name, part in parts.items() if part.warmup}
     measured = Mix({name: part.measured for name, part in parts.items()}, order)
     forms = {form for part in parts.values() for form in part.forms}

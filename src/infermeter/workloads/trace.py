@@ -4,14 +4,13 @@ import itertools
 import math
 import statistics
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from infermeter.errors import InfermeterError
 from infermeter.model.episode import Request, Sample, single_request
-from infermeter.model.manifest import WorkloadInfo
+from infermeter.model.manifest import Details, WorkloadInfo
 from infermeter.spec import Spec
 from infermeter.spec.groups.workload import WorkloadOptions
 from infermeter.spec.spans import Span
@@ -98,10 +97,13 @@ def load(spec: Spec, salt: int, tokenizer: Tokenizer | None) -> Workloads:
     lengths = [arrival.input_tokens for arrival in arrivals]
     writer = generated.writer_for(spec, max(lengths), salt, tokenizer)
     trace = Trace(arrivals, block_tokens, writer, spec)
-    details: dict[str, Any] = {"format": name.lower(), "skipped_rows": len(recorded) - len(arrivals)}
-    if trace.blocks:
-        share = trace.shared_in(range(len(arrivals)))
-        details |= {"blocks": trace.blocks, "reused_blocks": trace.reused_blocks, "shared_share": share}
+    details = Details(
+        format=name.lower(),
+        skipped_rows=len(recorded) - len(arrivals),
+        blocks=trace.blocks,
+        reused_blocks=trace.reused_blocks,
+        shared_share=trace.shared_in(range(len(arrivals))) if trace.blocks else None,
+    )
     info = WorkloadInfo(
         kind="trace",
         description=f"{name} trace {source.name}"
@@ -112,8 +114,7 @@ def load(spec: Spec, salt: int, tokenizer: Tokenizer | None) -> Workloads:
         fixed_output=True,
         exact_lengths=generated.is_exact(trace, tokenizer),
         expects_cache=bool(trace.reused_blocks),
-        details=details,
-    )
+    ).note(details)
     warmup = generated.warmup_of(spec, salt, int(statistics.median(lengths)))
     return Workloads(
         trace, warmup, info, {writer.form}, due_ns=np.round(due_ns).astype(np.int64),

@@ -16,14 +16,13 @@ from infermeter.decisions import runs
 from infermeter.decisions.runs import Measured
 from infermeter.errors import InfermeterError
 from infermeter.model.episode import Request
-from infermeter.spec import Spec
+from infermeter.spec import Role, Spec, with_role
 from infermeter.store import tables
 from infermeter.tasks.grading.replies import without_reasoning
 from infermeter.tasks.scores import read_questions
 from infermeter.workloads import caching
 
 _FIELDS = ("episode", "sample", "turn", "status", "prompt_start", "text")
-_DATA_OPTIONS = ("dataset", "encoding", "prompt_column", "template", "requests", "seed")
 _KEPT_OF_PROMPT = 300
 _SHORTEST_NAME = 4
 # Where a part of a word begins or ends, as in "OpenAlphaAI_2". There is none inside "alphabet".
@@ -111,7 +110,9 @@ def _from_the_data(run: Measured) -> dict[int, str]:
     stored = run.manifest.spec
     if stored.get("dataset") and not run.summary.quality:
         with contextlib.suppress(InfermeterError):
-            spec = Spec.parse({"url": "unused", **{name: stored.get(name) for name in _DATA_OPTIONS}})
+            spec = Spec.parse(
+                {"url": "unused", **{name: stored.get(name) for name in (*with_role(Role.READING), "requests", "seed")}}
+            )
             if (data := workloads.load(spec, 0, None)).info.sha256 == run.manifest.workload.sha256:
                 samples = map(data.measured.sample, set(run.rows.episode.tolist()))
                 return {sample.position: _text(sample.request) for sample in samples}

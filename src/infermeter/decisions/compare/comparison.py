@@ -16,23 +16,12 @@ from infermeter.errors import InfermeterError
 from infermeter.model.figures import Estimate
 from infermeter.model.finding import Finding, counted
 from infermeter.model.summary import MOST_FAILED_SHARE
-from infermeter.spec import Spec
+from infermeter.spec import Role, Spec, with_role
 
 # Figures that are surely closer than this have no difference.
 SAME_WITHIN = 0.05
 # Rounds may have been ended for what they showed, which gives chance more than one try.
 _SURER_IN_ROUNDS = 5
-# Other ways to ask the same graded questions. They are what such a comparison is for.
-_OF_ASKING = (
-    "template",
-    "history",
-    "temperature",
-    "shots",
-    "shots_from",
-    "tool_protocol",
-    "max_steps",
-    "output_tokens",
-)
 
 
 def of_folders(a: str, b: str, limits: RegressionLimits) -> Comparison:
@@ -186,7 +175,8 @@ def looks_worse(gap: Difference, loss: Estimate) -> bool:
 def _unlike(pair: Pair) -> str | None:
     a, b = pair.a.runs[0], pair.b.runs[0]
     names = setups.differing(setups.workload(a) | setups.load(a), setups.workload(b) | setups.load(b))
-    free = ("questions", *(_OF_ASKING if a.summary.quality else ())) if len(pair.shared) else ()
+    # Other ways to ask the same graded questions are what such a comparison is for.
+    free = ("questions", *(with_role(Role.ASKING) if a.summary.quality else ())) if len(pair.shared) else ()
     names = [name for name in names if name not in free]
     names += ["whether they are simulated"] * (pair.a.simulated != pair.b.simulated)
     names += ["streaming"] * (Spec.of(a.manifest).stream != Spec.of(b.manifest).stream)

@@ -10,11 +10,10 @@ from infermeter.decisions import document
 from infermeter.decisions.document import DocumentPart
 from infermeter.decisions.scorecard.card import Card, card_in, read_card
 from infermeter.errors import InfermeterError
-from infermeter.spec import Spec, values
+from infermeter.spec import Role, Spec, values, with_role
 
 # Folders of a suite that are no system's.
 LEADERBOARD, INTERRUPTED = "leaderboard", "interrupted"
-_WORKLOADS = ("task", "dataset", "trace", "replay", "mix", "input_tokens")
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,7 @@ def _card(part: DocumentPart) -> Card:
 def _planned(defaults: Mapping[str, Any], system: DocumentPart, task: DocumentPart) -> Planned:
     """A task that names no workload is the built-in task of its name."""
     options = {**defaults, **task.options(), **system.options()}
-    if not any(options.get(name) for name in _WORKLOADS):
+    if not any(options.get(name) for name in with_role(Role.SOURCE)):
         options["task"] = task.name
     try:
         if "out" in options:

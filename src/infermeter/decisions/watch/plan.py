@@ -15,8 +15,8 @@ _OWN = ("endpoints", "defaults", "every", "task_every", "window", "history", "ma
 _PROBE = {"input_tokens": "1000", "output_tokens": "300", "requests": 1, "timeout": "120s"}
 # These shape the graded questions alone, and `_NOT_TASK` the generated prompts alone.
 _TASK = (
-    "task", "dataset", "grader", "answer_column", "prompt_column", "template", "encoding", "subset", "seed", "shots",
-    "shots_from", "pass_mark", "unsafe_no_sandbox",
+    "task", *with_role(Role.READING), "grader", "answer_column", "subset", "seed", "shots", "shots_from", "pass_mark",
+    "unsafe_no_sandbox",
 )  # fmt: skip
 _NOT_TASK = ("input_tokens", "output_tokens", "requests", "ignore_eos", "tokenizer")
 _QUESTIONS = 20

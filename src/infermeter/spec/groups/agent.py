@@ -42,7 +42,7 @@ class AgentOptions:
         "input, and its standard output is the answer.",
         store=shell_command.stored,
         secrets=shell_command.secrets,
-        roles=[Role.AGAIN],
+        roles=[Role.AGAIN, Role.SYSTEM],
     )
     difficulty: str | None = option(
         values.one_of(*DIFFICULTIES), "LEVEL", "Generate only easy, medium or hard agent tasks. Default: each in turn."
@@ -51,8 +51,11 @@ class AgentOptions:
         values.one_of("native", "text"),
         "NAME",
         "native (default) uses the API's tool calls; text puts the tools in the prompt, for servers without them.",
+        roles=[Role.ASKING],
     )
-    max_steps: int | None = option(values.whole(1, 10_000), "N", "The most model calls in an episode. Default: 20.")
+    max_steps: int | None = option(
+        values.whole(1, 10_000), "N", "The most model calls in an episode. Default: 20.", roles=[Role.ASKING]
+    )
     max_tool_errors: int | None = option(
         values.whole(0, 10_000), "N", "How many invalid or refused tool calls the model may try again. Default: 5."
     )

@@ -57,7 +57,7 @@ class JudgeOptions:
         "long_cache_write; or per hour and per kWh, as in hourly=3.2,kwh=0.15.",
         repeatable=True,
         store=written_price,
-        roles=[Role.PRICE],
+        roles=[Role.PRICE, Role.SYSTEM],
     )
     price_table: str | None = option(
         values.text,
@@ -70,7 +70,7 @@ class JudgeOptions:
         values.text,
         "NAME",
         "The entry of --price-table. Default: the model's name, under its provider if the URL shows one.",
-        roles=[Role.PRICE],
+        roles=[Role.PRICE, Role.SYSTEM],
     )
     max_cost: float | None = option(
         values.dollars,

@@ -18,6 +18,7 @@ class LoadOptions:
         "R",
         "Start R requests a second, whether or not earlier ones have finished.",
         aliases=("request_rate", "target_qps"),
+        roles=[Role.LOAD],
     )
     arrivals: str | None = option(
         values.one_of("poisson", "constant", "gamma"),
@@ -32,12 +33,14 @@ class LoadOptions:
         "N",
         "Keep N requests in flight; with a rate, at most N. The default load is one at a time.",
         aliases=("max_concurrency",),
+        roles=[Role.LOAD],
     )
     stages: Stages | None = option(
         Stages.parse,
         "LOAD:TIME,...",
         "Steps, ramps and spikes of a rate, as in 2/s:60s,2-20/s:5m,50/s:10s, or of users: 1-32users:5m.",
         store=str,
+        roles=[Role.LOAD],
     )
     cancel: HangUps | None = option(
         HangUps.parse,
@@ -50,6 +53,7 @@ class LoadOptions:
         None,
         "Make every request due at the start: 256 of them, unless --requests or a data set says otherwise.",
         False,
+        roles=[Role.LOAD],
     )
     requests: int | None = option(
         values.whole(1),

@@ -83,7 +83,12 @@ class ServerOptions:
         values.one_of(*API_CLASSES), "API", f"{', '.join(API_CLASSES)}. Default: by the URL, else chat."
     )
     stream: bool = option(
-        values.boolean, None, "Stream the replies, which TTFT and TPOT need. Default: on.", True, negatable=True
+        values.boolean,
+        None,
+        "Stream the replies, which TTFT and TPOT need. Default: on.",
+        True,
+        negatable=True,
+        roles=[Role.SYSTEM],
     )
     api_key: str | None = key_option(
         "Default: $INFERMETER_API_KEY, then for a provider's own host its variable, such as $OPENAI_API_KEY.",
@@ -104,12 +109,13 @@ class ServerOptions:
         "Fields to set in every request, over ours and within our objects; null removes a field.",
         store=redaction.redact_json,
         secrets=redaction.secrets_in_json,
-        roles=[Role.AGAIN],
+        roles=[Role.AGAIN, Role.SYSTEM],
     )
     reasoning_effort: str | None = option(
         values.one_of("none", "minimal", "low", "medium", "high", "xhigh", "max"),
         "LEVEL",
         "How hard a reasoning model should think: none, minimal, low, medium, high, xhigh or max.",
+        roles=[Role.SYSTEM],
     )
     retries: int = option(
         values.whole(0, 100),

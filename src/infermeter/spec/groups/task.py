@@ -48,6 +48,7 @@ class TaskOptions:
         _task_name,
         "NAME",
         "Send a graded task and report quality beside speed. `infermeter tasks` lists them.",
+        roles=[Role.SOURCE],
     )
     grader: str | None = option(
         values.text,
@@ -90,12 +91,14 @@ class TaskOptions:
         "Put N worked examples before each question, drawn by --seed from its category where there are enough. "
         "Default: 0.",
         aliases=("num_fewshot",),
+        roles=[Role.ASKING],
     )
     shots_from: str | None = option(
         values.text,
         "FILE",
         "Where the examples come from. Default: the task's own pool on the hub, or other rows of --dataset.",
         is_path=True,
+        roles=[Role.ASKING],
     )
     pass_mark: float | None = option(
         _pass_mark,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from infermeter.spec import values
-from infermeter.spec.option import option
+from infermeter.spec.option import Role, option
 
 if TYPE_CHECKING:
     from infermeter.spec.options import Spec
@@ -53,6 +53,7 @@ class TrackingOptions:
         "N",
         "How many GPUs serve the model, in all. Adds figures per GPU. In capacity and sweep, '{NAME}' takes it "
         "from a --grid of --serve, and an hourly price is then for one GPU.",
+        roles=[Role.SYSTEM],
     )
 
 

@@ -45,10 +45,13 @@ class WorkloadOptions:
         "hf:ID[:config][:split]. Default: generated text.",
         aliases=("dataset_path", "input_file"),
         is_path=True,
-        roles=[Role.AGAIN],
+        roles=[Role.AGAIN, Role.READING, Role.SOURCE],
     )
     prompt_column: str | None = option(
-        values.text, "NAME", "The column that holds the prompt. Default: messages, prompt, question and the like."
+        values.text,
+        "NAME",
+        "The column that holds the prompt. Default: messages, prompt, question and the like.",
+        roles=[Role.READING],
     )
     template: Template | None = option(
         Template.parse,
@@ -56,13 +59,13 @@ class WorkloadOptions:
         "Build each prompt from columns: 'Summarise: {article}'. {{name}} gives {name}, and in a one-line "
         "template \\n is a line break.",
         store=str,
-        roles=[Role.AGAIN],
+        roles=[Role.AGAIN, Role.READING, Role.ASKING],
     )
     encoding: str | None = option(
         _encoding,
         "NAME",
         "Of a file without a byte-order mark, such as windows-1252. Default: UTF-8.",
-        roles=[Role.SAME_WORK],
+        roles=[Role.SAME_WORK, Role.READING],
     )
     vary_starts: bool | None = option(
         values.boolean,
@@ -82,6 +85,7 @@ class WorkloadOptions:
         "own|recorded",
         "Whose replies a conversation goes on from: recorded ones give every server the same prompts, and the "
         "model's own suit its prefix cache. Default: the recorded ones, if the file has them.",
+        roles=[Role.ASKING],
     )
     think_time: Span | None = option(
         Span.parse_pause, "TIME", "The pause between turns: 2s or 1s-5s. Default: as recorded, or none.", store=str
@@ -96,16 +100,18 @@ class WorkloadOptions:
         "RUN",
         "Send the episodes of a run of `record` or --agent again, as load.",
         is_path=True,
-        roles=[Role.AGAIN],
+        roles=[Role.AGAIN, Role.SOURCE],
     )
     trace: str | None = option(
         values.text,
         "FILE",
         "Replay a Mooncake, Azure or BurstGPT trace at its own times, or the sessions of a coding agent's trace.",
         is_path=True,
-        roles=[Role.AGAIN],
+        roles=[Role.AGAIN, Role.SOURCE],
     )
-    trace_speed: float | None = option(values.positive, "FACTOR", "Replay that many times as fast. Default: 1.")
+    trace_speed: float | None = option(
+        values.positive, "FACTOR", "Replay that many times as fast. Default: 1.", roles=[Role.LOAD]
+    )
     trace_window: Span | None = option(
         Span.parse_window,
         "FROM-TO",
@@ -125,6 +131,7 @@ class WorkloadOptions:
         "lognormal:MEDIAN,SIGMA. Default: 256.",
         aliases=("isl", "input_len"),
         store=str,
+        roles=[Role.SOURCE],
     )
     batch_size: int | None = option(
         values.whole(1, 10_000),
@@ -150,6 +157,7 @@ class WorkloadOptions:
         "JSON",
         "Several workloads at once, each with a name, a weight and its own options. Easiest in a YAML spec.",
         store=lambda parts: store_mix(parts, part_options()),
+        roles=[Role.SOURCE],
     )
     output_tokens: Lengths | None = option(
         Lengths.parse,
@@ -157,6 +165,7 @@ class WorkloadOptions:
         "Reply length, in the forms of --input-tokens. Default: 128; with a file, each row's own, or no limit.",
         aliases=("osl", "output_len", "max_tokens"),
         store=str,
+        roles=[Role.ASKING],
     )
     ignore_eos: bool | None = option(
         values.boolean,
@@ -164,12 +173,14 @@ class WorkloadOptions:
         "Have the server write the full length. Default: on for generated text and traces, on servers known to "
         "take it.",
         negatable=True,
+        roles=[Role.SYSTEM],
     )
     temperature: float | None = option(
         values.non_negative,
         "T",
         "Sampling temperature. Default: the server's; for a graded task 0, unless it has --repeats or "
         "--reasoning-effort.",
+        roles=[Role.ASKING],
     )
     tokenizer: str | None = option(
         values.text,

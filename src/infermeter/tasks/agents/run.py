@@ -14,7 +14,7 @@ import msgspec
 from infermeter import redaction, workloads
 from infermeter.load.client import Recorder
 from infermeter.model.episode import GREEDY
-from infermeter.model.manifest import Manifest
+from infermeter.model.manifest import Details, Manifest
 from infermeter.spec import Spec
 from infermeter.spec.lengths import Lengths
 from infermeter.store.folder import RunFolder
@@ -53,7 +53,7 @@ class AgentRun:
         self.workloads = Workloads(
             AgentWorkload(cases, suite.examples, spec, self._link),
             workloads.warmup_like(given, salt, size),
-            msgspec.structs.replace(info, expects_cache=True, details=info.details | {"unit": "task"}),
+            msgspec.structs.replace(info, expects_cache=True).note(Details(unit="task")),
             {"messages"},
             {name: 0.0 if value is GREEDY else value for name, value in spec.stored().items() if name in defaults},
             pass_of=passes_of(len(cases)),

@@ -7,6 +7,8 @@ import msgspec
 
 Severity = Literal["error", "warning", "info"]
 EVERYTHING = "*"
+# The families of metrics that look better if the server did less work.
+OF_WORK = ["speed", "energy", "cost"]
 
 
 class Doubt(msgspec.Struct, omit_defaults=True):

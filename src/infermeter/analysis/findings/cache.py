@@ -5,7 +5,7 @@ import pyarrow.compute as pc
 
 from infermeter.analysis.analysis import Analysis
 from infermeter.analysis.columns import Floats, Mask
-from infermeter.model.finding import Doubt, Finding, counted
+from infermeter.model.finding import OF_WORK, Doubt, Finding, counted
 from infermeter.model.manifest import Manifest, WorkloadInfo
 from infermeter.model.summary import Summary
 from infermeter.spec import Spec
@@ -14,7 +14,6 @@ from infermeter.spec import Spec
 _LONGEST_TEMPLATE, _LONG_TEMPLATE, _USUAL_TEMPLATE = 1024, 96, 64
 _MOST_CHARACTERS_A_TOKEN = 6
 _QUICKER, _LEAST_GAIN_S = 0.75, 0.02
-_FLATTERED = ["speed", "energy", "cost"]
 
 
 def find(analysis: Analysis, summary: Summary) -> list[Finding]:
@@ -50,7 +49,7 @@ def _cache_hits(analysis: Analysis, by_server: int | None) -> Finding | None:
         # The share is of characters, which is less sure as a share of tokens the more is shared.
         if (inputs - cached)[first].sum() < (0.85 - 0.35 * shared) * (1 - shared) * uncached:
             message += f", though the prompts share only {shared:.0%}. An earlier run or pass left them there."
-            doubt = Doubt(_FLATTERED, "the server had the prompts in its cache already")
+            doubt = Doubt(OF_WORK, "the server had the prompts in its cache already")
             return Finding(
                 "cache_hits", "warning", message, _way_out(analysis.manifest), evidence | {"shared": shared}, doubt
             )
@@ -77,7 +76,7 @@ def _silent_hits(analysis: Analysis) -> Finding | None:
         f"The first prompts waited {evidence['wait_ms']:,.0f} ms, and {evidence['new_wait_ms']:,.0f} with a new "
         "opening. An earlier run left them in the server's prefix cache."
     )
-    doubt = Doubt(_FLATTERED, "the server had the prompts in its cache already")
+    doubt = Doubt(OF_WORK, "the server had the prompts in its cache already")
     return Finding("cache_hits", "warning", message, _way_out(manifest), evidence, doubt)
 
 
@@ -112,7 +111,7 @@ def _repeated_prompts(analysis: Analysis, is_counted: bool) -> Finding | None:
         message += (
             f", and waited {1e3 * np.median(after):,.0f} ms where the first had waited {1e3 * np.median(before):,.0f}."
         )
-        doubt = Doubt(_FLATTERED, "the server had the repeated prompts in its cache")
+        doubt = Doubt(OF_WORK, "the server had the repeated prompts in its cache")
         return Finding("repeated_prompts", "warning", message, _way_out(manifest), {"repeats": repeats}, doubt)
     if manifest.workload.kept_fresh_by or manifest.workload.kind == "mlperf":
         return None

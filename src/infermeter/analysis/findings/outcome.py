@@ -47,7 +47,7 @@ _ADVICE = {
     "http_400": "Shorten the prompts or replies, or drop the refused field with --extra-body '{\"NAME\": null}'.",
     "http_422": "Drop the refused field with --extra-body '{\"NAME\": null}'.",
     "unknown_finish": "The reply may not be whole. Look that reason up in the server's documentation.",
-    "http_429": "Lower the load, raise the account's rate limit, or allow --retries.",
+    "http_429": "Lower the load, or raise the account's rate limit.",
     "http_503": "Lower the load, or lengthen the server's queue.",
 }
 
@@ -111,6 +111,8 @@ def _failed(analysis: Analysis) -> Finding | None:
     example = " ".join(example.split())[:200].rstrip(".")
     share = failed / len(columns)
     advice = _ADVICE.get(kind, "Look for these requests in the server's log; each carries its X-Request-Id.")
+    if kind == "http_429" and not analysis.manifest.workload.prescribed:
+        advice += " Or allow --retries."
     guesses = columns["guessed_output_limit"][columns.where("error", kind)]
     if kind in _BAD_REQUESTS and (guess := int(np.nan_to_num(guesses).max())):
         ours = f"This route needs an output limit, and we guessed {guess:,}: give a lower one with --output-tokens."

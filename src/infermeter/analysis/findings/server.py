@@ -66,7 +66,7 @@ def _empty_replies(analysis: Analysis) -> Finding | None:
         "empty_replies",
         "warning",
         f"{counted(empty, 'reply', 'replies')} finished properly with no output, which is no answer.",
-        "Check the chat template, and that --output-tokens leaves room after any hidden reasoning.",
+        "Check the chat template, and that the output limit leaves room after any hidden reasoning.",
         {"empty": empty},
     )
 

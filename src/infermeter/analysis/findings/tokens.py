@@ -6,7 +6,7 @@ import numpy as np
 from infermeter.analysis.analysis import Analysis
 from infermeter.analysis.columns import Columns
 from infermeter.model import metrics
-from infermeter.model.finding import Doubt, Finding, counted
+from infermeter.model.finding import OF_WORK, Doubt, Finding, counted
 from infermeter.wire.constraints import has_grammar
 
 _COUNT_ADVICE = "Have the server report usage, or give --tokenizer."
@@ -17,7 +17,6 @@ OF_PACE = [metrics.TPOT.name, metrics.PER_USER.name]
 NOTABLE_WITHOUT_TPOT = 0.1
 # Under this share of the work that was asked for, the run says nothing about that work.
 EQUAL_WORK = 0.9
-_BY_WORK = ["speed", "energy", "cost"]
 _MOST_CHARACTERS_A_TOKEN, _FEWEST_BYTES_A_TOKEN = 10, 2
 _NOTABLE_CUT = 0.01
 # Of the server's count, the least that a tokenizer or the chunks give, and that it gives of an estimated prompt.
@@ -119,6 +118,8 @@ def _output_length(analysis: Analysis) -> Finding | None:
     )
     if long:
         next_step = "The server may want another name for the limit: try --extra-body '{\"max_completion_tokens\": N}'."
+    elif workload.prescribed:
+        next_step = "Raise the server's own limit or its context: the benchmark's rules set the length."
     elif spec.ignore_eos or (is_unequal and not is_fixed):
         next_step = "Raise the server's own limit or its context, or lower --output-tokens to what it writes."
     elif (analysis.manifest.server.kind, analysis.manifest.server.api) == ("sglang", "responses"):
@@ -131,7 +132,7 @@ def _output_length(analysis: Analysis) -> Finding | None:
     finding = Finding("output_length", "warning" if long or is_unequal else "info", message, next_step, evidence)
     if is_unequal:
         finding.doubt = Doubt(
-            _BY_WORK, f"the server wrote {about}{means['got']:,.0f} of the {means['asked']:,.0f} tokens asked for"
+            OF_WORK, f"the server wrote {about}{means['got']:,.0f} of the {means['asked']:,.0f} tokens asked for"
         )
     return finding
 
@@ -159,9 +160,7 @@ def _input_length(analysis: Analysis) -> Finding | None:
                 f"The server counted {got:,.0f} input tokens a request, where {meant:,.0f} were meant.",
                 "Give the model's own --tokenizer, and check that the server neither cuts nor adds to prompts.",
                 {"asked": meant, "got": got},
-                Doubt(_BY_WORK, f"the server read {got:,.0f} of {meant:,.0f} input tokens")
-                if is_cut
-                else msgspec.UNSET,
+                Doubt(OF_WORK, f"the server read {got:,.0f} of {meant:,.0f} input tokens") if is_cut else msgspec.UNSET,
             )
     if cut := _cut_prompts(columns):
         return Finding(
@@ -170,7 +169,7 @@ def _input_length(analysis: Analysis) -> Finding | None:
             f"The server seems to have cut {counted(cut, 'prompt')}: it counted too few tokens for their text.",
             "Raise the server's context, or send shorter prompts.",
             {"cut": cut},
-            Doubt(_BY_WORK, "the server cut prompts") if cut > 0.01 * columns.outcomes.ok else msgspec.UNSET,
+            Doubt(OF_WORK, "the server cut prompts") if cut > 0.01 * columns.outcomes.ok else msgspec.UNSET,
         )
     generated = manifest.workload.kind in ("generated", "trace")
     if generated and analysis.spec.tokenizer and not manifest.workload.exact_lengths:

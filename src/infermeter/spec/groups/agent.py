@@ -33,7 +33,7 @@ def has_episodes(manifest: Manifest) -> bool:
     return runs_tools(manifest.spec.get("task")) or bool(manifest.workload.driven_by)
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, init=False, repr=False, eq=False)
 class AgentOptions:
     agent: str | None = option(
         shell_command.parse_agent,

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from infermeter.spec.options import Spec
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, init=False, repr=False, eq=False)
 class EngineOptions:
     slots: int | None = option(values.whole(1, 256), "N", "Requests that the engine serves at once. Default: 4.")
     context: int | None = option(

@@ -20,7 +20,7 @@ _NO_LIMITS = Slo()
 _METERS = ", ".join(f"{name}:{kind.needs}".rstrip(":") for name, kind in KINDS.items())
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, init=False, repr=False, eq=False)
 class JudgeOptions:
     slo: Slo = option(
         parse_slo,

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from infermeter.spec.options import Spec
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, init=False, repr=False, eq=False)
 class LoadOptions:
     rate: float | None = option(
         values.rate,

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from infermeter.spec.options import Spec
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, init=False, repr=False, eq=False)
 class OutputOptions:
     out: str | None = option(
         values.text,

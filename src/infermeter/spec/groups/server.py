@@ -35,7 +35,7 @@ def _secrets_in_headers(headers: Mapping[str, str]) -> list[str]:
     return [secret for value in private for secret in redaction.with_bare_token(value)]
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, init=False, repr=False, eq=False)
 class ServerOptions:
     url: tuple[str, ...] = option(
         _urls,

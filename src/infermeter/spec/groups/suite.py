@@ -73,7 +73,7 @@ def _joined(numbers: tuple[int, ...]) -> str | None:
     return ",".join(map(str, numbers)) or None
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, init=False, repr=False, eq=False)
 class SuiteOptions:
     stress: Stress | None = option(
         parse_stress,

@@ -42,7 +42,7 @@ def _token_prices(value: Any) -> dict[str, float]:
     return prices
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, init=False, repr=False, eq=False)
 class TaskOptions:
     task: str | None = option(
         _task_name,

@@ -38,7 +38,7 @@ def tags(value: Any) -> dict[str, str]:
     return parsed
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, init=False, repr=False, eq=False)
 class TrackingOptions:
     name: str | None = option(
         label,

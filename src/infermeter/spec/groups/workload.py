@@ -36,7 +36,7 @@ def part_options() -> dict[str, Option]:
     return {entry.name: entry.metadata["option"] for entry in fields(WorkloadOptions) if entry.name in _OF_PART}
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, init=False, repr=False, eq=False)
 class WorkloadOptions:
     dataset: str | None = option(
         values.text,

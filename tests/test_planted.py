@@ -1,13 +1,15 @@
 """Each broken server against each command that judges, beside a healthy twin that passes with no warning."""
 
+import itertools
 import json
+import re
 from pathlib import Path
 
 import pytest
 import yaml
-from support import agents, callers, cli, findings, write_jsonl
+from support import cli, findings, write_jsonl
 from support.mock_server import HANG
-from support.planted import FAULTS, TOKENS, Cache, Outage, reply
+from support.planted import FAULTS, TOKENS, Cache, Outage, reply, text_of
 
 from infermeter.store.folder import RunFolder
 
@@ -15,6 +17,7 @@ LENGTHS = ("--input-tokens", 64, "--output-tokens", TOKENS)
 # These tell of the machine that the tests run on.
 OF_THIS_MACHINE = {"client_behind", "late_reads", "slow_connections", "cold_start"}
 EACH_FAULT = pytest.mark.parametrize("fault", FAULTS.values(), ids=FAULTS)
+MARK = re.compile(r"\[[0-9a-f]{8}\]\n")
 HEALTHY_SLO = "e2e.p50<=60s,tpot.p50<=10s,task.p50<=60s,chunk_gap.p50<=10s"
 
 
@@ -225,62 +228,14 @@ def test_a_graded_run_keeps_its_prompts_and_a_second_one_is_not_better(mock, rep
     server = mock(Cache(reports=reports, cold_s=0.2))
     flags = ["run", "--url", server.url, "--dataset", questions(), "--grader", "contains", "--slo", "ttft.p50<=60s"]
     first, second = (printed(*flags, "--out", name)[1] for name in "ab")
-    # Where hits are not counted, five prompts are timed twice after each run, with an opening.
-    exact = [post.body["messages"][0]["content"] == SYSTEM for post in server.posts]
-    assert exact == 2 * ([True] * 12 + [False] * 10 * (not reports))
+    # Where hits are not counted, some prompts are timed again after each run, with a mark.
+    exact = [not MARK.search(text_of(post)) for post in server.posts]
+    runs = [(is_exact, len(list(posts))) for is_exact, posts in itertools.groupby(exact)]
+    assert [count for is_exact, count in runs if is_exact] == ([24] if reports else [12, 12])
     assert (first["verdict"]["result"], second["verdict"]["result"]) == ("pass", "unproven")
     assert not warnings_of(first) and warnings_of(second) == {"cache_hits"}
     compared = printed("compare", "a", "b")[1]
     assert "better" not in {own["result"] for own in compared["figures"]} and "figures_unreliable" in findings(compared)
-
-
-@pytest.mark.parametrize(("servers", "more"), [(2, []), (1, ["--price", "input=1,output=1", "--max-cost", 5])])
-def test_silent_caches_are_found_behind_several_urls_and_under_a_budget(mock, servers, more):
-    urls = [word for _ in range(servers) for word in ("--url", mock(Cache(reports=False, cold_s=0.2)).url)]
-    flags = ["run", *urls, *more, "--dataset", questions(), "--grader", "contains", "--slo", "ttft.p50<=60s"]
-    first, second = (printed(*flags, "--out", name)[1] for name in "ab")
-    assert (first["verdict"]["result"], second["verdict"]["result"]) == ("pass", "unproven")
-    assert "cache_hits" in warnings_of(second)
-
-
-def test_a_graded_run_with_no_limit_is_timed_afresh_only_where_it_looks_too_good(mock):
-    flags = ["--dataset", questions(), "--grader", "contains"]
-    cached, plain = mock(Cache(reports=False, cold_s=0.3)), mock(Cache(reports=False))
-    first, second = (printed("run", "--url", cached.url, *flags, "--out", name)[1] for name in "ab")
-    assert not warnings_of(first) and warnings_of(second) == {"cache_hits"} and len(cached.posts) == 12 + 12 + 10
-    assert not warnings_of(printed("run", "--url", plain.url, *flags, "--out", "c")[1]) and len(plain.posts) == 12
-
-
-def with_a_silent_cache(script, keeps=True):
-    seen = set()
-
-    def cached(request):
-        is_new = (prompt := json.dumps(request.body["messages"])) not in seen
-        seen.update([prompt] * keeps)
-        return [0.2 * is_new, *script(request)]
-
-    return cached
-
-
-def of_agent(kind):
-    if kind == "ours":
-        return ["run", "--task", "research-agent", "--subset", 3], [], agents.serving(agents.research_solver)
-    if kind == "own":
-        return ["run", "--agent", callers.agent(), "--dataset", callers.sums(3)], [], callers.adder
-    harness = callers.program("for n in 1, 2, 3: talk(f'What is {n} + {n}?', session=n)")
-    return ["record"], ["--", *harness], callers.adder
-
-
-@pytest.mark.parametrize("keeps", [True, False], ids=["cache", "no cache"])
-@pytest.mark.parametrize("kind", ["ours", "own", "harness"])
-def test_an_agents_turns_that_a_silent_cache_kept_prove_nothing(mock, kind, keeps):
-    words, program, script = of_agent(kind)
-    server = mock(with_a_silent_cache(script, keeps))
-    flags = [*words, "--url", server.url, "--slo", "e2e.p50<=60s", "--json"]
-    first, second = (json.loads(cli(*flags, "--out", name, *program).stdout) for name in "ab")
-    assert "cache_hits" not in findings(first) and ("cache_hits" in warnings_of(second)) == keeps
-    assert second["verdict"]["result"] == ("unproven" if keeps else first["verdict"]["result"])
-    assert any(control.turn for control in RunFolder("b").read_manifest().outcome.control_waits)
 
 
 def test_an_energy_gate_without_a_meter_names_the_cause(mock):

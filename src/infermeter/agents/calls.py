@@ -133,7 +133,9 @@ def _slots_in(value: Any, path: Path, *, is_system: bool) -> Iterator[Slot]:
     elif isinstance(value, list):
         for index, item in enumerate(value):
             yield from _slots_in(item, (*path, index), is_system=is_system)
-    elif isinstance(value, dict) and (name := next((key for key in ("text", "content") if key in value), None)):
+    elif isinstance(value, dict) and (
+        name := next((key for key in ("text", "content", "output") if key in value), None)
+    ):
         yield from _slots_in(value[name], (*path, name), is_system=is_system or value.get("role") in _SYSTEM_ROLES)
 
 

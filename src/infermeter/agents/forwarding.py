@@ -24,7 +24,7 @@ from infermeter.store.folder import RunFolder
 from infermeter.tasks.agents.run import known_secrets
 from infermeter.wire.discovery import OWN_MODELS, Server
 from infermeter.wire.endpoint import Endpoint
-from infermeter.workloads import caching
+from infermeter.workloads.caching import FirstRequests
 
 # Routes on which no model writes. They are passed on, and not measured.
 _ASIDE = {
@@ -58,8 +58,8 @@ class Forwarder:
         self.models = Counter[str | None]()
         # The last request that had no route.
         self.refusal: str | None = None
-        self.first_requests = caching.FirstRequests()
-        self._early: dict[str, Call] = {}
+        self.first_requests = FirstRequests()
+        self.early_calls: dict[str, Call] = {}
 
     def connect(self, spec: Spec, servers: list[Server]) -> None:
         self.upstreams = [Upstream(spec, server) for server in servers]
@@ -79,13 +79,16 @@ class Forwarder:
             manifest.server.model = self.scrubbed(names[0])[:200]
             folder.write_manifest(manifest)
 
-    def again(self, record: RequestRecord, mark: str, length: int) -> tuple[Request, Endpoint] | None:
-        if not (call := self._early.get(record.request_id)):
-            return None
+    def as_sent(self, call: Call, length: int | None) -> tuple[Request, Endpoint]:
+        """For sending one of `early_calls` again, perhaps for a shorter reply."""
         upstream = self.upstreams[0]
-        short = upstream.with_length(call, length, stream=call.streams, ignore_eos=False)
-        sent = upstream.overridden(short, self._spec.model, Freshness(opening=caching.opening(mark)))
-        return as_request(sent, conversation(sent), record.model), upstream.endpoint(sent)
+        asked = upstream.with_length(call, length, stream=call.streams, ignore_eos=False) if length else call
+        sent = upstream.overridden(asked, self._spec.model, Freshness())
+        return self._as_request(sent, conversation(sent)), upstream.endpoint(sent)
+
+    def _as_request(self, sent: Call, said: list[SaidMessage]) -> Request:
+        model = None if sent.model == self._spec.model else sent.model and self.scrubbed(sent.model)[:200]
+        return as_request(sent, said, model)
 
     async def handle(self, received: Received, caller: Caller, router: Router, server: int = 0) -> None:
         """`server` is the one to ask what belongs to no episode."""
@@ -116,8 +119,7 @@ class Forwarder:
         trunk, fresh, histories, seen, session = await router(call, said := conversation(call))
         upstream = self.upstreams[trunk.session.server]
         sent = upstream.overridden(call, self._spec.model, fresh) if call.body else call
-        model = None if sent.model == self._spec.model else sent.model and self.scrubbed(sent.model)[:200]
-        request, follows = as_request(sent, said, model), seen.parent.turn if seen.parent else None
+        request, follows = self._as_request(sent, said), seen.parent.turn if seen.parent else None
         branch = Branch(trunk, trunk.now_ns, upstream.endpoint(sent), caller.write, api=call.api, follows=follows)
         branch.has_hung_up = lambda: caller.has_hung_up
         seen.episode, seen.turn = trunk.episode, branch.turn
@@ -133,7 +135,7 @@ class Forwarder:
                     Logged(branch.last.request_id, call.api, trunk.episode, branch.turn, follows, name), call.body
                 )
                 if branch.last.is_early and call.body and call.api != "embeddings":
-                    self._early[branch.last.request_id] = call
+                    self.early_calls[branch.last.request_id] = call
             if not branch.turn:
                 opening = msgspec.structs.replace(trunk.sample, request=request, script=None)
                 self.first_requests.add(trunk.episode, opening, len(call.raw or b""))

@@ -65,7 +65,7 @@ class HarnessRun:
         self._outcomes, self._score = outcomes, score
         shown, secrets = redaction.redact_command(command)
         self._forwarder, self._unnamed = Forwarder(spec, secrets), Histories()
-        self.call_again = self._forwarder.again
+        self.forwarder = self._forwarder
         self._episodes: list[_Episode] = []
         self._used_episodes = 0
         self._sessions: dict[str, int] = {}

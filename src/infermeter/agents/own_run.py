@@ -38,7 +38,7 @@ class OwnAgentRun:
             raise InfermeterError("--agent takes one prompt of text, and these tasks have media or several turns.")
         samples = [plain.measured.sample(index) for index in range(len(questions.items))]
         self._forwarder = Forwarder(spec)
-        self.call_again = self._forwarder.again
+        self.forwarder = self._forwarder
         self._episodes = OwnEpisodes(
             spec,
             [_as_task(sample, questions.items[sample.position]) for sample in samples],

@@ -26,6 +26,7 @@ from infermeter.decisions.rows import Rows
 from infermeter.decisions.runs import QUEUED, Entry, Measured
 from infermeter.decisions.work import Work
 from infermeter.model import metrics
+from infermeter.model.cache_check import is_sooner
 from infermeter.model.figures import Estimate
 from infermeter.model.finding import Doubt
 from infermeter.model.metric import Ratio
@@ -282,12 +283,13 @@ def _apart(numbers: Ints, source: int) -> Ints:
 
 
 def _may_be_cached_by(later: Entry, earlier: Entry) -> bool:
-    """Whether it sent the other's exact prompts to the same place, and then waited far less for first tokens."""
-    now, before = later.summary.waits_ms, earlier.summary.waits_ms
-    is_quicker = now and before and now.p50 < min(before.p50 / 2, before.p50 - 20)
-    same_model = later.manifest.server.model == earlier.manifest.server.model
-    is_exact = later.manifest.may_repeat(earlier.manifest) and not Spec.of(later.manifest).vary_starts
-    return bool(is_exact and same_model and is_quicker and later.summary.cached_tokens is None)
+    """Whether it sent the other's exact prompts to the same server and waited less, and nothing rules a cache out."""
+    manifest, now, before = later.manifest, later.summary.waits_ms, earlier.summary.waits_ms
+    if later.summary.cached_tokens is not None or ((check := manifest.outcome.cache_check) and check.clears_the_run):
+        return False
+    is_exact = manifest.may_repeat(earlier.manifest) and not Spec.of(manifest).vary_starts
+    is_quicker = now and before and is_sooner(now.mean / 1e3, before.mean / 1e3)
+    return bool(is_exact and is_quicker and manifest.server.model == earlier.manifest.server.model)
 
 
 def _is_ratio(figure: Figure, a: float, b: float) -> bool:

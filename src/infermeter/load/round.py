@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from infermeter.load import schedule
 from infermeter.load.phase import Phase
 from infermeter.load.worker import Allowance, Worker
-from infermeter.model.episode import Request, Sample, single_request
+from infermeter.model.episode import Episode, Request, Sample, single_request
 from infermeter.model.records import RequestRecord
 from infermeter.wire.endpoint import Endpoint
 
@@ -14,10 +14,8 @@ from infermeter.wire.endpoint import Endpoint
 class Round:
     """Both the workload and the log. A record's `sample` is its request's place."""
 
-    episode = staticmethod(single_request)
-
-    def __init__(self, requests: Sequence[Request]) -> None:
-        self._requests = requests
+    def __init__(self, requests: Sequence[Request], episode: Episode = single_request) -> None:
+        self._requests, self.episode = requests, episode
         # The last attempt at each request, and the attempts before those.
         self.records: list[RequestRecord] = []
         self.superseded: list[RequestRecord] = []

@@ -5,6 +5,7 @@ import re
 from collections import deque
 from collections.abc import Sequence
 from time import monotonic_ns
+from typing import NamedTuple
 
 from infermeter.load.retries import RETRYABLE_STATUSES
 from infermeter.load.schedule import Schedule
@@ -22,6 +23,20 @@ _REJECTIONS_TO_STOP = 20
 _OPENING = range(_REJECTIONS_TO_STOP)
 # The progress line shows the medians of so many replies. At a high rate, those are every second or third, and so on.
 _RECENT, _MOST_SAMPLED_PER_S = 200, 50
+# A prime step, so that they are not all of one server or one part of a mix.
+_LATER_EPISODES = range(0, 20_000, 31)
+
+
+class Waited(NamedTuple):
+    """A request that may be timed again."""
+
+    request_id: str
+    episode: int
+    turn: int
+    sample: int
+    wait_s: float
+    # Those that were written within that wait.
+    tokens: int
 
 
 def is_misconfigured(record: RequestRecord) -> bool:
@@ -44,7 +59,7 @@ class Tally:
         live = (metric for metric in metrics.of_kind(PerRequest) if metric.shown == "live")
         self.recent = {metric: deque[float](maxlen=_RECENT) for metric in live}
         self.counts_cache_hits = False
-        self.early: list[RequestRecord] = []
+        self.waits: list[Waited] = []
         self.first_failure: RequestRecord | None = None
         self._opening, self._rejected_at_start = opening[:_REJECTIONS_TO_STOP], 0
 
@@ -66,8 +81,10 @@ class Tally:
         if record.status == "ok":
             self.ok += 1
             self.counts_cache_hits |= record.cached_tokens is not None
-            if record.is_early:
-                self.early.append(record)
+            is_kept = record.is_early or (record.episode in _LATER_EPISODES and not (record.turn or record.server))
+            if is_kept and (wait_s := record.wait_s) is not None:
+                tokens = 0 if record.first_token_ns else record.output_tokens or 0
+                self.waits.append(Waited(record.request_id, record.episode, record.turn, record.sample, wait_s, tokens))
             if not self.ok % math.ceil(self.ok / (1 + self.elapsed_s) / _MOST_SAMPLED_PER_S):
                 self._sample(OneRequest(record))
         return None

@@ -32,7 +32,8 @@ _FIELDS = (
     "cached_tokens", "draft_tokens",
 )  # fmt: skip
 _RULE_OF_FINDING = {
-    "cache_hits": "prefix_cache", "repeated_prompts": "prefix_cache", "outage": "outage",
+    "cache_hits": "prefix_cache", "cache_unchecked": "prefix_cache",
+    "repeated_prompts": "prefix_cache", "outage": "outage",
     "output_length": "equal_work", "input_length": "equal_work",
 }  # fmt: skip
 

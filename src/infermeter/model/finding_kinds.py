@@ -130,10 +130,14 @@ BY_SUBJECT: dict[str, list[Kind]] = {
              remedy="Leave out `--model`, or add `--no-row-models`."),
     ],
     "Tokens and caches": [
-        Kind("cache_hits", "The server reported cached input, in its replies or its metrics.",
+        Kind("cache_hits", "The server reported cached input, or timing some prompts afresh showed it.",
              effect="Hits beyond what the prompts share leave speed, energy and cost unproven, and make an MLPerf run "
              "INVALID.",
              remedy="Restart the server or turn its cache off."),
+        Kind("cache_unchecked", "The server counts no hits, and timing some prompts afresh gave no result.",
+             effect="Speed, energy and cost are unproven if that was cut short, or if the run was quicker than an "
+             "earlier one of its prompts.",
+             remedy="Have the server report cached tokens."),
         Kind("repeated_prompts", "Prompts were repeated exactly.",
              effect="Speed, energy and cost are unproven if the server counts no hits and answered the repeats "
              "clearly sooner.",

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from infermeter.model.cache_check import CacheCheck
 from infermeter.model.prices import Tariff
 
 FORMAT_VERSION = 1
@@ -199,15 +200,6 @@ class WorkerInfo(msgspec.Struct, kw_only=True, omit_defaults=True):
     loss: Loss | None = None
 
 
-class ControlWaits(msgspec.Struct):
-    """How long one of the run's prompts waited for output afterwards: with a new opening, and then once more."""
-
-    sample: int
-    new_s: float
-    again_s: float
-    turn: int = 0
-
-
 class Outcome(msgspec.Struct, kw_only=True, omit_defaults=True):
     stopped: StopReason
     # More than one if the run was resumed.
@@ -222,7 +214,7 @@ class Outcome(msgspec.Struct, kw_only=True, omit_defaults=True):
     # What the embedded engine's own /metrics counted, warm-up included.
     engine_counts: TokenCounts | None = None
     # Where graded prompts or an agent's went as they are to a server that counts no cache hits.
-    control_waits: list[ControlWaits] = []
+    cache_check: CacheCheck | None = None
     # What counts against --max-cost, in all stretches: the bills, and the most that those with no usage may come to.
     budget_used_usd: float | None = None
     # How much of a damaged log is known to be unreadable or missing, and how much of it was read.

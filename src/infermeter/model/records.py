@@ -22,7 +22,7 @@ TEMPERATURE_REFUSED = "temperature_refused"
 NO_CALL = "no_call"
 # The `ending` of an episode that got to its answer, and of a replay that got to its last request.
 ANSWERED, REPLAYED = "answered", "replayed"
-_EARLY_EPISODES, _EARLY_TURNS = 40, 5
+_EARLY_EPISODES, _EARLY_TURNS = 64, 5
 
 
 def pack(numbers: Iterable[int]) -> Packed:
@@ -152,7 +152,13 @@ class RequestRecord(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     tool_calls: str | None = None
 
     @property
+    def wait_s(self) -> float | None:
+        """Of one that was answered: until its first output, or its end if none was streamed."""
+        first_ns = self.first_token_ns or self.ended_ns
+        is_timed = self.status == "ok" and first_ns is not None and self.sent_ns is not None
+        return ((first_ns or 0) - (self.sent_ns or 0)) / 1e9 if is_timed else None
+
+    @property
     def is_early(self) -> bool:
-        """Whether it is one of the few answered requests of the first server that may be timed again."""
-        is_first = self.episode < _EARLY_EPISODES and self.turn < _EARLY_TURNS
-        return is_first and self.status == "ok" and not (self.server or self.warmup)
+        """Whether it is one of the first server's first requests, which are kept so that they can be timed again."""
+        return self.episode < _EARLY_EPISODES and self.turn < _EARLY_TURNS and not (self.server or self.warmup)

@@ -76,15 +76,13 @@ class Stretch:
         manifest.outcome = _outcome(worker, pool.phases[-1], log.failure)
         if is_first and manifest.workload.kind != "generated" and not manifest.workload.sharing:
             manifest.workload.sharing = caching.sharing(self._ready.data.sent(worker.tally.episodes))
-        if (
-            is_first
-            and worker.stopped == "finished"
-            and cache_check.is_needed(self._ready, worker.tally, folder, manifest, ranked=ranked)
-        ):
-            self._progress.say("Timing a few prompts afresh, to see whether the server had them in its cache")
-            manifest.outcome.control_waits = cache_check.control_waits(
-                self._ready, worker.tally, pool.budget, lambda: self._signals.received
-            )
+        if is_first and worker.stopped == "finished":
+            manifest.outcome.cache_check = checked = cache_check.check(
+                self._ready, worker.tally, folder, manifest, ranked=ranked, budget=pool.budget,
+                say=self._progress.say, interrupted=lambda: self._signals.received,
+            )  # fmt: skip
+            if checked and self._signals.received:
+                manifest.outcome.stopped = "signal"
         manifest.outcome.budget_used_usd = pool.budget.used_usd if pool.budget else None
         if shared_in := self._ready.data.shared_in:
             episodes = worker.tally.episodes if is_first else Spec.of(manifest).requests or manifest.workload.rows

@@ -108,8 +108,9 @@ def sharing(samples: Iterable[Sample]) -> Sharing:
 
 def _shared(prompts: list[bytes]) -> float:
     """In whatever order they come, all but one of those with the same start can find it cached."""
-
-    def in_common(one: bytes, other: bytes) -> int:
-        return bisect.bisect(range(1, len(one) + 1), False, key=lambda size: not other.startswith(one[:size]))
-
     return sum(itertools.starmap(in_common, itertools.pairwise(sorted(prompts)))) / max(1, sum(map(len, prompts)))
+
+
+def in_common(one: bytes, other: bytes) -> int:
+    """The length of the start that they share."""
+    return bisect.bisect(range(1, len(one) + 1), False, key=lambda size: not other.startswith(one[:size]))

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from infermeter.analysis.analysis import Analysis
-from infermeter.analysis.columns import Floats, Mask
+from infermeter.model.cache_check import is_sooner
 from infermeter.model.finding import OF_WORK, Doubt, Finding, counted
 from infermeter.model.manifest import Manifest, WorkloadInfo
 from infermeter.model.summary import Summary
@@ -13,13 +13,14 @@ from infermeter.spec import Spec
 # A chat template's tokens: the most where nothing else can have been cached, the most otherwise, and the usual.
 _LONGEST_TEMPLATE, _LONG_TEMPLATE, _USUAL_TEMPLATE = 1024, 96, 64
 _MOST_CHARACTERS_A_TOKEN = 6
-_QUICKER, _LEAST_GAIN_S = 0.75, 0.02
+# Single requests under load differ by more than controls do.
+_NOISE_S = 0.012
 
 
 def find(analysis: Analysis, summary: Summary) -> list[Finding]:
     hits = _cache_hits(analysis, summary.server_metrics.cached_tokens if summary.server_metrics else None)
     is_counted = summary.cached_tokens is not None
-    hits = hits or _silent_hits(analysis)
+    hits = hits or _silent_hits(analysis.manifest)
     return [finding for finding in (hits, _repeated_prompts(analysis, is_counted)) if finding]
 
 
@@ -60,28 +61,32 @@ def _cache_hits(analysis: Analysis, by_server: int | None) -> Finding | None:
     return Finding("cache_hits", "info", message, "Compare only with runs that share as much.", evidence)
 
 
-def _silent_hits(analysis: Analysis) -> Finding | None:
-    """The run's first prompts were answered clearly sooner than with a new opening, by a server that has a cache."""
-    columns, manifest = analysis.columns, analysis.manifest
-    rows = []
-    for control in manifest.outcome.control_waits:
-        same = np.flatnonzero(columns.ok & (columns["sample"] == control.sample) & (columns["turn"] == control.turn))
-        if len(same):
-            rows.append((columns.waits_s[same[columns["episode"][same].argmin()]], control.new_s, control.again_s))
-    in_run, new, again = np.reshape(rows, (-1, 3)).T
-    if len(rows) < 3 or np.mean(is_sooner(in_run, new) & is_sooner(again, new)) < 0.6:
+def _silent_hits(manifest: Manifest) -> Finding | None:
+    if not (check := manifest.outcome.cache_check) or check.clears_the_run:
         return None
-    evidence = {"wait_ms": 1e3 * float(np.median(in_run)), "new_wait_ms": 1e3 * float(np.median(new))}
-    message = (
-        f"The first prompts waited {evidence['wait_ms']:,.0f} ms, and {evidence['new_wait_ms']:,.0f} with a new "
-        "opening. An earlier run left them in the server's prefix cache."
-    )
-    doubt = Doubt(OF_WORK, "the server had the prompts in its cache already")
-    return Finding("cache_hits", "warning", message, _way_out(manifest), evidence, doubt)
-
-
-def is_sooner(waits_s: Floats | float, than_s: Floats | float) -> Mask:
-    return np.asarray(waits_s) < np.minimum(_QUICKER * than_s, than_s - _LEAST_GAIN_S)
+    if check.found_hits:
+        in_run, new = np.median([(each.waited_s, each.new_s) for each in check.controls if each.was_hit], axis=0) * 1e3
+        message = (
+            f"Prompts waited {in_run:,.0f} ms in the run, and {new:,.0f} when they were sent afresh. An earlier run "
+            "left them in the server's prefix cache."
+        )
+        evidence, why = (
+            {"wait_ms": float(in_run), "new_wait_ms": float(new)},
+            "the server had the prompts in its cache already",
+        )
+        return Finding("cache_hits", "warning", message, _way_out(manifest), evidence, Doubt(OF_WORK, why))
+    message = "The server counts no cache hits, and timing some prompts afresh did not show whether it had them"
+    doubt = Doubt(OF_WORK, "the server may have had the prompts in its cache")
+    if check.stopped == "budget":
+        message, step = f"{message}: --max-cost ran out.", "Raise --max-cost by the price of 32 short requests."
+    elif check.stopped == "signal":
+        message, step = f"{message}: it was interrupted.", "Repeat the run to its end."
+    elif check.beats_earlier:
+        message += ". It was quicker than in an earlier run of them."
+        step = "Have the server report cached tokens, or repeat the run at a lower load."
+    else:
+        return Finding("cache_unchecked", "info", f"{message}.", "Have the server report cached tokens.")
+    return Finding("cache_unchecked", "warning", message, step, doubt=doubt)
 
 
 def _shared_share(workload: WorkloadInfo) -> float | None:
@@ -107,7 +112,7 @@ def _repeated_prompts(analysis: Analysis, is_counted: bool) -> Finding | None:
         return None
     message = f"{counted(repeats, 'request')} repeated an earlier prompt"
     before, after = columns.waits_s[first[earliest[item][again]]], columns.waits_s[first[again]]
-    if not is_counted and repeats >= 3 and np.mean(is_sooner(after, before)) > 0.8:
+    if not is_counted and repeats >= 3 and np.mean(list(map(is_sooner, after + _NOISE_S, before))) > 0.8:
         message += (
             f", and waited {1e3 * np.median(after):,.0f} ms where the first had waited {1e3 * np.median(before):,.0f}."
         )

@@ -79,6 +79,28 @@ def test_a_run_outlives_outcomes_that_cannot_be_read(mock):
     assert "quality" not in infermeter.open_run("out").summary
 
 
+def test_a_later_join_holds_the_run_to_its_reference_and_one_that_is_refused_changes_nothing(mock):
+    server, command = mock(adder), [*program(FOUR), "named"]
+    table = "session,passed,task\ntask-1,true,é\ntask-2,true,b\ntask-3,false,c\ntask-4,false,d\n"
+    Path("results.csv").write_text(table, "utf-8")
+    Path("excel.csv").write_text(table, "windows-1252")
+    record(server, command, "--outcomes", "results.csv")
+    Path("out").rename("base")
+    flags = ("--outcomes", "none.csv", "--min-score", "90%", "--reference", "base", "--out", "out")
+    assert cli("record", "--url", server.url, *flags, "--", *command).returncode == 2
+
+    def stored():
+        return {path.name: path.read_bytes() for path in Path("out").iterdir()}
+
+    before = stored()
+    assert "'speed'" in cli("score", "out", "--outcomes", "results.csv", "--min-score", "speed=0.5").stderr
+    assert stored() == before
+    assert "--encoding windows-1252" in cli("score", "out", "--outcomes", "excel.csv").stderr
+    cli("score", "out", "--outcomes", "excel.csv", "--encoding", "windows-1252")
+    checks = infermeter.open_run("out").summary["verdict"]["checks"]
+    assert [check["limit"] for check in checks if check["metric"] == "success_rate"] == [pytest.approx(0.45)]
+
+
 def iso(seconds):
     return datetime.fromtimestamp(seconds, UTC).isoformat()
 

@@ -6,7 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import msgspec
 
@@ -68,7 +68,6 @@ class CallLog:
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
-        self._closing.clear()
         thread = threading.Thread(target=self._write_all, name="infermeter-calls")
         thread.start()
         try:
@@ -142,14 +141,6 @@ class LoggedCalls:
                 self.entries[entry.request_id] = msgspec.structs.replace(entry, body=None)
                 self._starts[entry.request_id] = start, pieces
 
-    @contextlib.contextmanager
-    def _reading(self) -> Iterator[IO[bytes]]:
-        try:
-            with self.path.open("rb") as file:
-                yield file
-        except OSError as error:
-            raise InfermeterError(f"Cannot read {self.path}: {reason(error)}.") from None
-
     def call(self, request_id: str) -> Call | None:
         """Nothing if its body was not kept, or is damaged."""
         if request_id not in self._starts:
@@ -167,11 +158,16 @@ class LoggedCalls:
                 self._values[start] = msgspec.json.decode(text)
             return self._values[start]
 
-        with self._reading() as file, contextlib.suppress(KeyError, msgspec.MsgspecError):
-            if (fields := (entry := line_at(start)).body) is not None:
+        try:
+            with self.path.open("rb") as file:
+                if (entry := line_at(start)).body is None:
+                    return None
                 body = {
                     name: [*map(value, numbers)] if isinstance(numbers, list) else value(numbers)
-                    for name, numbers in fields.items()
+                    for name, numbers in entry.body.items()
                 }
-                return Call(entry.api, body)
-        return None
+        except (KeyError, msgspec.MsgspecError):
+            return None
+        except OSError as error:
+            raise InfermeterError(f"Cannot read {self.path}: {reason(error)}.") from None
+        return Call(entry.api, body)

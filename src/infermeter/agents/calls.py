@@ -1,5 +1,6 @@
 """A call that a program made, in its API's own words, and what it says whichever API that is."""
 
+import itertools
 import random
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ from infermeter.wire.endpoint import CAP_NAMES
 
 Json = dict[str, Any]
 # The way to a value within a body.
-Path = tuple[str | int, ...]
+BodyPath = tuple[str | int, ...]
 
 # By the end of the path. The first that fits counts.
 ROUTES = {
@@ -88,19 +89,17 @@ def _read(message: Json) -> Iterator[SaidMessage]:
     kind, role, content = str(message.get("type")), message.get("role"), message.get("content")
     if role is None:  # An item of the responses route.
         ids: tuple[str, ...] = (str(message["call_id"]),) if "call_id" in message else ()
-        yield (
-            SaidMessage("tool", text_of(message.get("output")), ids)
-            if kind.endswith("output")
-            else SaidMessage("assistant", "", ids)
-        )
+        if kind.endswith("output"):
+            yield SaidMessage("tool", text_of(message.get("output")), ids)
+        else:
+            yield SaidMessage("assistant", "", ids)
         return
     if role in ("tool", "function"):
         yield SaidMessage("tool", text_of(content), (str(message.get("tool_call_id")),))
         return
     results, uses = (_objects(content, kind) for kind in ("tool_result", "tool_use"))
-    yield from (
-        SaidMessage("tool", text_of(result.get("content")), (str(result.get("tool_use_id")),)) for result in results
-    )
+    for result in results:
+        yield SaidMessage("tool", text_of(result.get("content")), (str(result.get("tool_use_id")),))
     if (text := text_of(content)) or not results:
         ids = tuple(str(use.get("id")) for use in (*uses, *_objects(message.get("tool_calls"))))
         yield SaidMessage("system" if role in _SYSTEM_ROLES else str(role), text, ids)
@@ -111,15 +110,15 @@ def _objects(listed: Any, kind: str | None = None) -> list[Json]:
     return [item for item in items if isinstance(item, dict) and (kind is None or item.get("type") == kind)]
 
 
-class Slot(NamedTuple):
+class PromptSlot(NamedTuple):
     """A text of the prompt."""
 
-    path: Path
+    path: BodyPath
     text: str
     is_system: bool
 
 
-def slots(call: Call) -> Iterator[Slot]:
+def slots(call: Call) -> Iterator[PromptSlot]:
     """In the order in which a model reads them."""
     for name in _SYSTEM_FIELDS:
         yield from _slots_in(call.body.get(name), (name,), is_system=True)
@@ -127,9 +126,9 @@ def slots(call: Call) -> Iterator[Slot]:
         yield from _slots_in(call.body.get(name), (name,), is_system=False)
 
 
-def _slots_in(value: Any, path: Path, *, is_system: bool) -> Iterator[Slot]:
+def _slots_in(value: Any, path: BodyPath, *, is_system: bool) -> Iterator[PromptSlot]:
     if isinstance(value, str):
-        yield Slot(path, value, is_system)
+        yield PromptSlot(path, value, is_system)
     elif isinstance(value, list):
         for index, item in enumerate(value):
             yield from _slots_in(item, (*path, index), is_system=is_system)
@@ -139,7 +138,7 @@ def _slots_in(value: Any, path: Path, *, is_system: bool) -> Iterator[Slot]:
 
 def with_words(call: Call, words: str, slot: int = 0, offset: int = 0) -> Call:
     """With these words at that place of its prompt, or as near as it goes. Nothing that it shares is changed."""
-    so_far = [each for each, _ in zip(slots(call), range(slot + 1), strict=False)]
+    so_far = list(itertools.islice(slots(call), slot + 1))
     if so_far:
         path, text, _ = so_far[-1]
         return call.with_body(_replaced(call.body, path, text[:offset] + words + text[offset:]))
@@ -154,7 +153,7 @@ def _with_ids(ids: Any, words: str) -> Any:
     return [*ids[:1], *random.Random(words).choices(ids, k=8), *ids[1:]] if isinstance(ids, list) and ids else ids
 
 
-def _replaced(value: Any, path: Path, text: str) -> Any:
+def _replaced(value: Any, path: BodyPath, text: str) -> Any:
     if not path:
         return text
     copy = value.copy()

@@ -4,6 +4,7 @@ import itertools
 import os
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import msgspec
 
@@ -11,31 +12,37 @@ from infermeter.agents.calls import Call, slots, with_words
 from infermeter.agents.sessions import RecordedSession, ReplayStep
 
 # A slot of the prompt, and an offset in it.
-_Place = tuple[int, int]
+_Offset = tuple[int, int]
 
 
-def apart(recorded: Sequence[tuple[Sequence[ReplayStep], Sequence[Call], float, str | None]]) -> list[RecordedSession]:
-    """Separate users share what the recording's different tasks shared, or with only one task, its system prompt.
+class SessionCalls(NamedTuple):
+    """A session whose calls were kept, one for each step."""
 
-    Each has its steps, their calls, its tail and its group.
-    """
+    steps: Sequence[ReplayStep]
+    calls: Sequence[Call]
+    tail_s: float
+    group: str | None = None
+
+
+def apart(recorded: Sequence[SessionCalls]) -> list[RecordedSession]:
+    """Separate users share what the recording's different tasks shared, or with only one task, its system prompt."""
     openings = [
-        {index: _as_text(calls[index]) for index, step in enumerate(steps) if step.follows is None}
-        for steps, calls, _, _ in recorded
+        {index: _as_text(session.calls[index]) for index, step in enumerate(session.steps) if step.follows is None}
+        for session in recorded
     ]
     tasks = {text: number for number, text in enumerate(opening[0] for opening in openings)}
     shared = _shared_with_other_tasks({(text, tasks[opening[0]]) for opening in openings for text in opening.values()})
     sessions = []
     for (steps, calls, tail_s, group), texts in zip(recorded, openings, strict=True):
-        offsets: list[_Place] = []
+        offsets: list[_Offset] = []
         for number, (step, call) in enumerate(zip(steps, calls, strict=True)):
             length = shared[texts[number], tasks[texts[0]]] if step.follows is None and len(tasks) > 1 else None
-            offsets.append(_place(call, length) if step.follows is None else offsets[step.follows])
+            offsets.append(_offset(call, length) if step.follows is None else offsets[step.follows])
         sessions.append(RecordedSession(steps, partial(_copy, calls, offsets), tail_s, group))
     return sessions
 
 
-def _copy(calls: Sequence[Call], offsets: Sequence[_Place], words: str) -> Callable[[int], Call]:
+def _copy(calls: Sequence[Call], offsets: Sequence[_Offset], words: str) -> Callable[[int], Call]:
     return lambda step: with_words(calls[step], words, *offsets[step]) if words else calls[step]
 
 
@@ -58,7 +65,7 @@ def _shared_with_other_tasks(openings: set[tuple[str, int]]) -> dict[tuple[str, 
     return shared
 
 
-def _place(call: Call, shared: int | None) -> _Place:
+def _offset(call: Call, shared: int | None) -> _Offset:
     """The start of the word in which so many characters end."""
     texts = list(slots(call))
     if shared is None:

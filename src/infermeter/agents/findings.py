@@ -79,8 +79,8 @@ def _not_streamed(analysis: Analysis) -> Iterator[Finding]:
 
 def _several_models(folder: RunFolder, analysis: Analysis) -> Iterator[Finding]:
     manifest = analysis.manifest
-    named = tables.read_table(folder.requests, ["model", "status"]).to_pylist()
-    models = Counter(figures["model"] or manifest.server.model for figures in named if figures["status"] == "ok")
+    records = tables.read_records(folder.requests, ["model", "status"])
+    models = Counter(record.model or manifest.server.model for record in records if record.status == "ok")
     if manifest.tariff and len(models) > 1:
         yield Finding(
             "several_models",
@@ -157,6 +157,7 @@ def _unmatched(analysis: Analysis) -> Iterator[Finding]:
         return
     step = "Have the harness send an X-Session-ID header with each task's id, or run one task at a time."
     if lost.outcomes:
+        per_pass = [name for name in metrics.METRICS if "passed" in name]
         yield Finding(
             "outcomes_unmatched",
             "warning",
@@ -164,7 +165,7 @@ def _unmatched(analysis: Analysis) -> Iterator[Finding]:
             f"{', '.join(lost.outcome_names)}. The harness passed {lost.passed:,} in all.",
             f"{step} A task that broke before any call has nothing to measure: run it again.",
             {"outcomes": lost.outcomes, "total": lost.total, "passed": lost.passed},
-            Doubt(["quality", *_per_pass()], "some outcomes matched no episode", either_way=True),
+            Doubt(["quality", *per_pass], "some outcomes matched no episode", either_way=True),
         )
     if lost.extra_calls:
         message = f"No outcome names {' or '.join(lost.extra_calls)}. It counts with a task that was then under way."
@@ -172,7 +173,3 @@ def _unmatched(analysis: Analysis) -> Iterator[Finding]:
     if lost.episodes:
         message = f"{counted(lost.episodes, 'episode')} matched no outcome: {', '.join(lost.episode_names)}."
         yield Finding("episodes_unmatched", "warning", message, step, {"episodes": lost.episodes})
-
-
-def _per_pass() -> list[str]:
-    return [name for name in metrics.METRICS if "passed" in name]

@@ -22,17 +22,10 @@ def main() -> None:
     if not callable(function := getattr(module, name, None)):
         sys.exit(f"{path} has no function {name}")
     prompt, row = sys.stdin.buffer.read().decode(), Path(os.environ["INFERMETER_TASK_FILE"]).read_bytes()
-    needed = [
-        parameter
-        for parameter in inspect.signature(function).parameters.values()
-        if parameter.default is parameter.empty
-    ]
-    plain = [
-        parameter
-        for parameter in needed
-        if parameter.kind in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD)
-    ]
-    answer = function(*[prompt, json.loads(row)][: len(plain) or min(1, len(inspect.signature(function).parameters))])
+    parameters = inspect.signature(function).parameters.values()
+    positional = [each for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]
+    needed = sum(each.default is each.empty for each in positional)
+    answer = function(*[prompt, json.loads(row)][: needed or min(1, len(parameters))])
     if inspect.iscoroutine(answer):
         import asyncio
 

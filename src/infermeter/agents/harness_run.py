@@ -24,12 +24,11 @@ from infermeter.load.branch import Trunk
 from infermeter.load.client import Recorder
 from infermeter.load.schedule import Driven, Schedule
 from infermeter.model.episode import Client, Request, Sample
-from infermeter.model.manifest import FORMAT_VERSION, Details, Manifest, WorkloadInfo
+from infermeter.model.manifest import Details, Manifest, WorkloadInfo
 from infermeter.render.setup import written_flags
 from infermeter.spec import Spec
 from infermeter.spec.options import without_secrets
 from infermeter.store.folder import RunFolder
-from infermeter.store.lines import LineWriter
 from infermeter.tasks.agents import journal
 from infermeter.tasks.secrecy import Withholding
 from infermeter.wire.discovery import Server
@@ -46,7 +45,7 @@ _PROMPT = "-"
 
 
 @dataclass
-class _Episode:
+class _HarnessEpisode:
     # Its trunk, once the scheduler has started it.
     begun: asyncio.Future[tuple[Trunk, Freshness]]
     histories: Histories = field(default_factory=Histories)
@@ -66,7 +65,7 @@ class HarnessRun:
         shown, secrets = redaction.redact_command(command)
         self._forwarder, self._unnamed = Forwarder(spec, secrets), Histories()
         self.call_again = self._forwarder.again
-        self._episodes: list[_Episode] = []
+        self._episodes: list[_HarnessEpisode] = []
         self._used_episodes = 0
         self._sessions: dict[str, int] = {}
         self._failure: str | None = None
@@ -131,7 +130,7 @@ class HarnessRun:
     def _add_spares(self) -> None:
         for episode in range(len(self._episodes), self._used_episodes + _SPARE_EPISODES):
             self._arrivals.put_nowait(episode)
-            self._episodes.append(_Episode(asyncio.get_running_loop().create_future()))
+            self._episodes.append(_HarnessEpisode(asyncio.get_running_loop().create_future()))
 
     async def _serve(self) -> None:
         async with listening(partial(self._forwarder.handle, router=self._route)) as proxy:
@@ -148,7 +147,9 @@ class HarnessRun:
         self._has_called.set()
         session = next(filter(None, map(call.headers.get, _SESSION_HEADERS)), None)
         if session:
-            number = self._sessions[session] = self._sessions[session] if session in self._sessions else self._next()
+            if session not in self._sessions:
+                self._sessions[session] = self._next()
+            number = self._sessions[session]
             seen = (histories := self._episodes[number].histories).place(call, said)
         else:
             seen = (histories := self._unnamed).place(call, said)
@@ -186,10 +187,7 @@ class HarnessRun:
             if is_over and (last.status != "cancelled" or last.error):
                 entries.append(journal.End(last.request_id, "answered" if last.status == "ok" else "last_failed"))
         try:
-            heading = journal.Heading(FORMAT_VERSION, joining.TASK, joining.RULE, "success_rate")
-            with contextlib.closing(LineWriter(journal.path_in(folder), heading)) as writer:
-                for entry in entries:
-                    writer.write(entry)
+            journal.append(folder, joining.HARNESS, entries)
         except OSError as error:
             self._failure = f"Cannot write episodes.jsonl: {reason(error)}."
 
@@ -206,7 +204,6 @@ class HarnessRun:
         self._forwarder.name_model(folder, manifest)
         if self._outcomes and self._forwarder.models and self._status is not None:
             try:
-                reference = {"reference": self._spec.reference} if self._spec.reference else {}
-                joining.join(folder, manifest, self._outcomes, self._score, reference)
+                joining.join(folder, manifest, self._outcomes, self._score, {})
             except InfermeterError as error:
                 self.unjoined = error

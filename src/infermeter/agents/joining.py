@@ -1,6 +1,5 @@
 """Gives a recording its grades, from a harness's outcomes. It can be done again, with other files."""
 
-import contextlib
 import hashlib
 import itertools
 from collections import defaultdict
@@ -17,17 +16,18 @@ from infermeter.agents.calls import conversation
 from infermeter.agents.matching import EpisodeEvidence, during, match
 from infermeter.agents.outcomes import HarnessOutcome
 from infermeter.errors import InfermeterError
-from infermeter.model.manifest import FORMAT_VERSION, Details, Manifest, Unmatched
+from infermeter.model.manifest import Details, Manifest, Unmatched
 from infermeter.model.records import RequestRecord
+from infermeter.spec.options import parse_each
 from infermeter.store import tables
 from infermeter.store.folder import RunFolder
-from infermeter.store.lines import LineWriter
-from infermeter.tasks.agents import journal, scoring
+from infermeter.tasks.agents import journal, rescoring
 from infermeter.tasks.details import KIND, TaskDetails
 from infermeter.tasks.scores import write_questions
-from infermeter.tasks.task import Item
+from infermeter.tasks.task import Item, TaskInfo
 
-TASK, RULE = "harness", "harness-1"
+TASK = "harness"
+HARNESS = TaskInfo(name=TASK, rule="harness-1", pass_metric="success_rate")
 _MOST_TRIALS = 2
 _MOST_NAMED, _KEPT_CHARACTERS = 5, 3000
 
@@ -35,10 +35,13 @@ _MOST_NAMED, _KEPT_CHARACTERS = 5, 3000
 def join(
     folder: RunFolder, manifest: Manifest, files: Sequence[str], score: str | None, changes: Mapping[str, Any]
 ) -> None:
-    """`changes` are of the gates. Nothing is written unless some episode matches."""
+    """`changes` are of the gates, or give the files' encoding. Whatever is refused, nothing has been written."""
     if manifest.workload.driven_by != "harness":
         raise InfermeterError("--outcomes is for a run that infermeter record made.")
-    outcomes = outcome_files.read(files, datetime.fromisoformat(manifest.created).timestamp())
+    of_gates = {name: value for name, value in changes.items() if name != "encoding"}
+    held_to = rescoring.changed_gates(manifest, HARNESS, of_gates)
+    encoding = parse_each(changes).get("encoding")
+    outcomes = outcome_files.read(files, datetime.fromisoformat(manifest.created).timestamp(), encoding)
     passes, calls = outcome_files.passes(outcomes, score), LoggedCalls(folder)
     episodes = _as_recorded(folder, calls)
     evidence = [_evidence(episode, calls, manifest.outcome.zero_unix_ns) for episode in episodes]
@@ -62,36 +65,30 @@ def join(
     groups = [(index, sorted(records, key=lambda record: record.due_ns)) for (index, _), records in merged.items()]
     samples = [len(tasks) + n if index is None else tasks[outcomes[index].task] for n, (index, _) in enumerate(groups)]
     _renumber(folder, [records for _, records in groups], samples, calls)
-    heading = journal.Heading(FORMAT_VERSION, TASK, RULE, "success_rate")
-    with contextlib.closing(LineWriter(journal.path_in(folder), heading)) as writer:
-        for position, records in groups:
-            passed = None if position is None else passes[position]
-            note = (
-                "no outcome matches it"
-                if position is None
-                else None
-                if passed
-                else _failure(outcomes[position], passed)
-            )
-            writer.write(journal.EpisodeGrade(records[-1].request_id, passed, note))
+    journal.append(folder, HARNESS, (_grade(records[-1], index, outcomes, passes) for index, records in groups))
     if not manifest.workload.private:
-        openings = (_evidence(records[:1], calls, None).prompts[-1:] for _, records in groups)
+        openings = (_prompts(records[0], calls)[-1:] for _, records in groups)
         items = (Item(question="".join(opening)[:_KEPT_CHARACTERS], expected="") for opening in openings)
         write_questions(folder, dict(zip(samples, items, strict=True)))
     lost = [outcome.name[:80] for index, outcome in enumerate(outcomes) if (index, 0) not in merged]
-    strays = [
-        _name_of(episode_evidence) for episode_evidence, index in zip(evidence, matched, strict=True) if index is None
-    ]
+    strays = [_name_of(evidence[number]) for number in lone if matched[number] is None]
     unmatched = Unmatched(
         len(lost), lost[:_MOST_NAMED], len(strays), strays[:_MOST_NAMED], len(outcomes), passes.count(True)
     )
     unmatched.extra_calls = [_name_of(evidence[number]) for number in trials if matched[number] is not None]
-    _describe(manifest, files, list(tasks), len(groups), unmatched)
-    scoring.rescore(folder, manifest, changes)
+    manifest.workload.kind, manifest.workload.rows = KIND, len(groups)
+    manifest.workload.note(Details(unmatched=unmatched))
+    rescoring.save(folder, manifest, _details(files, list(tasks), hidden=manifest.workload.about.hidden), held_to)
 
 
-def _failure(outcome: HarnessOutcome, passed: bool | None) -> str:
-    return f"the harness {'gave no score for' if passed is None else 'failed'} {outcome.name[:200]}"
+def _grade(
+    last: RequestRecord, index: int | None, outcomes: Sequence[HarnessOutcome], passes: Sequence[bool | None]
+) -> journal.EpisodeGrade:
+    if index is None:
+        return journal.EpisodeGrade(last.request_id, None, "no outcome matches it")
+    passed = passes[index]
+    note = f"the harness {'gave no score for' if passed is None else 'failed'} {outcomes[index].name[:200]}"
+    return journal.EpisodeGrade(last.request_id, passed, None if passed else note)
 
 
 def _as_recorded(folder: RunFolder, calls: LoggedCalls) -> list[list[RequestRecord]]:
@@ -104,16 +101,20 @@ def _as_recorded(folder: RunFolder, calls: LoggedCalls) -> list[list[RequestReco
     return [list(episode) for _, episode in together]
 
 
-def _evidence(records: Sequence[RequestRecord], calls: LoggedCalls, zero_ns: int | None) -> EpisodeEvidence:
-    first = calls.call(records[0].request_id)
-    prompts = [message.text.strip() for message in conversation(first) if message.role == "user"] if first else []
+def _prompts(record: RequestRecord, calls: LoggedCalls) -> list[str]:
+    if not (call := calls.call(record.request_id)):
+        return []
+    prompts = [message.text.strip() for message in conversation(call) if message.role == "user"]
     # Several plain prompts in one call are as many tasks.
-    is_batch = first and first.api == "completions" and len(prompts) > 1
+    return [] if call.api == "completions" and len(prompts) > 1 else prompts
+
+
+def _evidence(records: Sequence[RequestRecord], calls: LoggedCalls, zero_ns: int | None) -> EpisodeEvidence:
     # A call that the harness gave up on may have ended after its task.
     end_ns = max((record.ended_ns if record.status == "ok" else None) or record.due_ns for record in records)
     return EpisodeEvidence(
         calls.entries[records[0].request_id].session,
-        [] if is_batch else prompts,
+        _prompts(records[0], calls),
         {record.text.strip() for record in records if record.status == "ok"} - {""},
         None if zero_ns is None else ((zero_ns + records[0].due_ns) / 1e9, (zero_ns + end_ns) / 1e9),
     )
@@ -139,15 +140,13 @@ def _renumber(
     tables.revise(folder.requests, ("episode", "sample", "turn", "follows"), numbers)
 
 
-def _describe(manifest: Manifest, files: Sequence[str], tasks: list[str], episodes: int, unmatched: Unmatched) -> None:
-    workload = manifest.workload
-    details = TaskDetails(
+def _details(files: Sequence[str], tasks: list[str], *, hidden: bool) -> TaskDetails:
+    return TaskDetails(
         task=TASK,
         source=", ".join(Path(name).name for name in files),
         questions=len(tasks),
         available=len(tasks),
         questions_sha256=hashlib.sha256(msgspec.json.encode(tasks)).hexdigest(),
+        hidden=hidden,
         named_set=False,
     )
-    workload.kind, workload.rows = KIND, episodes
-    workload.note(details, Details(unmatched=unmatched))

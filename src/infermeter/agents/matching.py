@@ -25,10 +25,8 @@ def match(
     episodes: Sequence[EpisodeEvidence], outcomes: Sequence[HarnessOutcome], passes: Sequence[bool | None]
 ) -> list[int | None]:
     """For each episode, its outcome's place. An outcome may have several, such as those of sub-agents or a judge."""
-    by_session, by_prompt = (
-        _index(outcome.sessions for outcome in outcomes),
-        _index(outcome.prompts for outcome in outcomes),
-    )
+    by_session = _index(outcome.sessions for outcome in outcomes)
+    by_prompt = _index(outcome.prompts for outcome in outcomes)
     by_name = _index([outcome.task] * outcome.is_name_telling for outcome in outcomes)
     timed = [index for index, outcome in enumerate(outcomes) if outcome.span]
 

@@ -51,10 +51,10 @@ class HarnessOutcome:
         return f"{self.task} ({self.attempt})" if self.attempt else self.task
 
 
-def read(named: Sequence[str], since: float) -> list[HarnessOutcome]:
+def read(named: Sequence[str], since: float, encoding: str | None) -> list[HarnessOutcome]:
     """Of a folder or a pattern, only the files that were written after `since` count."""
     merged: dict[tuple[str, str], HarnessOutcome] = {}
-    for outcome in itertools.chain.from_iterable(_in(name, since) for name in named):
+    for outcome in itertools.chain.from_iterable(_in(name, since, encoding) for name in named):
         if (first := merged.setdefault((outcome.task, outcome.attempt), outcome)) is outcome:
             continue
         if any(first.scores.get(name, score) != score for name, score in outcome.scores.items()):
@@ -82,10 +82,10 @@ def passes(outcomes: Sequence[HarnessOutcome], chosen: str | None) -> list[bool 
     return [verdict.pop() if verdict else None for verdict in verdicts]
 
 
-def _in(name: str, since: float) -> list[HarnessOutcome]:
+def _in(name: str, since: float, encoding: str | None) -> list[HarnessOutcome]:
     path = Path(name).expanduser()
     if path.exists() and not path.is_dir():
-        return _of_file(path, is_named=True)
+        return _of_file(path, encoding, is_named=True)
     files = [Path(match) for match in glob.glob(str(path), recursive=True)] if not path.exists() else [path]  # noqa: PTH207
     if not files:
         raise InfermeterError(f"Cannot read {name}: there is no such file.")
@@ -93,7 +93,7 @@ def _in(name: str, since: float) -> list[HarnessOutcome]:
     fresh = [file for file in sorted(inside) if file.stat().st_mtime >= since]
     is_pattern = not any(file.is_dir() for file in files)
     wanted = [file for file in fresh if is_pattern or file.suffix in _SUFFIXES]
-    if not (outcomes := [each for file in wanted for each in _of_file(file, is_named=is_pattern)]):
+    if not (outcomes := [each for file in wanted for each in _of_file(file, encoding, is_named=is_pattern)]):
         raise InfermeterError(
             f"{name} has no result file of Inspect, lm-eval (it needs --log_samples), Harbor or SWE-bench that was "
             "written since the run began."
@@ -101,16 +101,16 @@ def _in(name: str, since: float) -> list[HarnessOutcome]:
     return outcomes
 
 
-def _of_file(path: Path, *, is_named: bool) -> list[HarnessOutcome]:
+def _of_file(path: Path, encoding: str | None = None, *, is_named: bool) -> list[HarnessOutcome]:
     """In a folder, a file of no known kind is passed over."""
     try:
         if path.suffix == ".eval":
-            return list(_inspect(*_unzipped(path)))
+            return _inspect_archive(path)
         if (whole := _one_object(path)) and (outcomes := _of_object(whole, path)) is not None:
             return list(outcomes)
         if not (is_named or path.name.startswith("samples_")):
             return []
-        rows = list(DataFile(str(path), columns=("session", "passed")))
+        rows = list(DataFile(str(path), columns=("session", "passed"), encoding=encoding))
         return [_lm_eval(row, path) if row.column("doc_id") and row.column("resps") else _plain(row) for row in rows]
     except (OSError, zipfile.BadZipFile, pa.ArrowException) as error:
         raise InfermeterError(f"Cannot read {path}: {reason(error).rstrip('.')}.") from None
@@ -131,11 +131,8 @@ def _of_object(whole: Json, path: Path) -> Iterable[HarnessOutcome] | None:
     if "trial_name" in whole:
         return [_harbor(whole, path)]
     if "n_total_trials" in whole:  # A job's own result leaves its trials out.
-        return [
-            outcome
-            for trial in sorted(path.parent.glob("*/result.json"))
-            for outcome in _of_file(trial, is_named=False)
-        ]
+        trials = sorted(path.parent.glob("*/result.json"))
+        return [outcome for trial in trials for outcome in _of_file(trial, is_named=False)]
     if "resolved_ids" in whole:
         tried = whole.get("submitted_ids") or [*whole["resolved_ids"], *whole["unresolved_ids"]]
         return [_swe_bench(name, resolved=name in whole["resolved_ids"]) for name in tried]
@@ -184,15 +181,14 @@ def _plain(row: Row) -> HarnessOutcome:
     return HarnessOutcome(*named, scores={} if score is None else {"passed": score}, sessions={session})
 
 
-def _unzipped(path: Path) -> tuple[Json, Iterator[Json]]:
+def _inspect_archive(path: Path) -> list[HarnessOutcome]:
     """Python's own reader of ZIP files lacks Zstandard before 3.14."""
 
     def member(info: zipfile.ZipInfo) -> Any:
         if info.file_size > _MOST_BYTES:
             raise ValueError(f"{info.filename} is over {_MOST_BYTES >> 30} GiB")
         if info.compress_type != _ZSTANDARD:
-            with zipfile.ZipFile(path) as archive:
-                return json.loads(archive.read(info))
+            return json.loads(archive.read(info))
         with path.open("rb") as file:
             file.seek(info.header_offset + 26)
             file.seek(sum(struct.unpack("<HH", file.read(4))), 1)
@@ -201,8 +197,8 @@ def _unzipped(path: Path) -> tuple[Json, Iterator[Json]]:
 
     with zipfile.ZipFile(path) as archive:
         members = {info.filename: info for info in archive.infolist()}
-    header = member(members.get("header.json") or members["_journal/start.json"])
-    return header, (member(info) for name, info in members.items() if name.startswith("samples/"))
+        header = member(members.get("header.json") or members["_journal/start.json"])
+        return list(_inspect(header, (member(info) for name, info in members.items() if name.startswith("samples/"))))
 
 
 def _inspect(header: Json, samples: Iterable[Json]) -> Iterator[HarnessOutcome]:
@@ -214,14 +210,9 @@ def _inspect(header: Json, samples: Iterable[Json]) -> Iterator[HarnessOutcome]:
         )
         events = [event for event in sample.get("events") or () if event.get("event") == "model"]
         pooled = (sample.get("events_data") or {}).get("messages") or []
-        messages = [
-            *(sample.get("messages") or ()),
-            *pooled,
-            *(m for event in events for m in event.get("input") or ()),
-        ]
-        messages += [
-            choice["message"] for event in events for choice in (event.get("output") or {}).get("choices") or ()
-        ]
+        inputs = [message for event in events for message in event.get("input") or ()]
+        replies = [choice["message"] for event in events for choice in (event.get("output") or {}).get("choices") or ()]
+        messages = [*(sample.get("messages") or ()), *pooled, *inputs, *replies]
         attached = sample.get("attachments") or {}
         yield HarnessOutcome(
             f"{header['eval']['task']}/{sample['id']}",

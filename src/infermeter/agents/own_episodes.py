@@ -26,7 +26,7 @@ from infermeter.model.episode import Client, Sample
 from infermeter.model.records import NO_CALL
 from infermeter.spec import Spec
 from infermeter.store.lines import LineWriter
-from infermeter.tasks.agents import journal
+from infermeter.tasks.agents import journal, scoring
 from infermeter.wire.discovery import Server
 
 # Linux takes 128 KiB in one variable.
@@ -158,11 +158,10 @@ class OwnEpisodes:
     def _end(self, trunk: Trunk, ended: ProgramEnd, proxy: RecordingProxy, *, is_early: bool) -> journal.End:
         at_ns, has_called = ended.at_ns - trunk.session.zero_ns, trunk.client.last is not None
         ending, cause = _ending(ended, has_called=has_called)
-        errors = "" if self._is_private else self._forwarder.scrubbed(ended.last_errors)
+        lines = self._forwarder.scrubbed(ended.last_errors)
         if not has_called:
             hint = "" if ending != "no_call" and not proxy.refusal else environment.likely_cause(proxy, self._forwarder)
             Branch(trunk, at_ns).never_sent(NO_CALL, cause if ending == "no_call" else f"{cause}, before any call")
-            lines = self._forwarder.scrubbed(ended.last_errors)
             self._silence = f"The agent made no call through the proxy{'' if ending == 'no_call' else f': {cause}'}. "
             self._silence = f"{self._silence}{hint}".strip() + f"\nIts last error lines:\n{lines}" * bool(lines)
             self._silent += is_early
@@ -179,7 +178,7 @@ class OwnEpisodes:
             ending,
             after_ns=max(0, at_ns - last.ended_ns),
             answer="" if self._spec.hidden else answer if is_graded else answer[-_KEPT_OUTPUT:],
-            why=cause and f"{cause}:\n{errors}".removesuffix(":\n"),
+            why=f"{cause}:\n{lines}" if cause and lines and not self._is_private else cause,
         )
         self.note(end)
         return end
@@ -204,7 +203,7 @@ class OwnEpisodes:
 
 def _ending(ended: ProgramEnd, *, has_called: bool) -> tuple[journal.Ending, str]:
     if ended.cut == "time_limit":
-        return "time_limit", "it ran past --episode-timeout"
+        return "time_limit", scoring.LIMITS["time_limit"]
     if ended.cut == "flooded":
         return "flooded", f"it flooded its output, of which {program.MOST_OUTPUT_BYTES >> 20} MiB are taken"
     if ended.status:

@@ -12,11 +12,11 @@ from infermeter.agents.usage import ProcessorUsage
 from infermeter.errors import InfermeterError
 from infermeter.load.client import Recorder
 from infermeter.model.episode import Request, Sample
-from infermeter.model.manifest import FORMAT_VERSION, Details, Manifest
+from infermeter.model.manifest import Details, Manifest
 from infermeter.spec import Spec
 from infermeter.store.folder import RunFolder
-from infermeter.store.lines import LineWriter
 from infermeter.tasks.agents import journal, scoring
+from infermeter.tasks.agents.run import EPISODE_TIMEOUT_S
 from infermeter.tasks.details import TaskDetails
 from infermeter.tasks.run import TaskRun
 from infermeter.tasks.scores import read_scores, write_questions
@@ -24,14 +24,13 @@ from infermeter.tasks.secrecy import check_rule
 from infermeter.tasks.task import Item
 from infermeter.workloads import media
 
-_EPISODE_TIMEOUT_S = 1800.0
 # What our own requests would have had. An agent chooses for itself.
 _NOT_SENT = ("temperature", "output_tokens")
 
 
 class OwnAgentRun:
     def __init__(self, spec: Spec, salt: int) -> None:
-        self._spec = spec = replace(spec, episode_timeout=spec.episode_timeout or _EPISODE_TIMEOUT_S)
+        self._spec = spec = replace(spec, episode_timeout=spec.episode_timeout or EPISODE_TIMEOUT_S)
         self._questions = questions = TaskRun(spec, salt)
         self._has_grader, plain = spec.graded and not spec.check, questions.workloads
         if questions.task.adapt or questions.task.conversation or any(item.media for item in questions.items.values()):
@@ -71,12 +70,11 @@ class OwnAgentRun:
 
     @contextlib.contextmanager
     def tools_running(self, folder: RunFolder, interrupted: Callable[[], bool]) -> Iterator[None]:
-        task, is_private = self._questions.task, self.workloads.info.private
+        is_private = self.workloads.info.private
         with folder.writing():
             if not (is_private or self._has_grader):
                 write_questions(folder, self._questions.items)
-            heading = journal.Heading(FORMAT_VERSION, task.name, task.rule, task.pass_metric)
-            writer = LineWriter(journal.path_in(folder), heading)
+            writer = journal.writer(journal.path_in(folder), self._questions.task)
         log = self._forwarder.open_log(folder, keeps_prompts=not is_private)
         with contextlib.closing(writer), log.writing(), self._episodes.running(writer, interrupted):
             usage = ProcessorUsage()

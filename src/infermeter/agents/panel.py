@@ -47,10 +47,8 @@ def build(folder: RunFolder, analysis: Analysis, summary: Summary) -> Section | 
     shown = evenly(ended, _MOST_SHOWN)
     wanted = [] if workload.private else [request.request_id for episode in shown for request in episode.requests]
     texts = {record.request_id: record for record in tables.read_records(folder.requests, _TEXTS, wanted)}
-    items, calls = (
-        read_questions(folder, sorted({episode.requests[0].sample for episode in shown})),
-        LoggedCalls(folder),
-    )
+    items = read_questions(folder, sorted({episode.requests[0].sample for episode in shown}))
+    calls = LoggedCalls(folder)
     scale_ms, entries = max(episode.duration_ms for episode in shown) or 1, []
     for listed in shown:
         item, score = items.get(listed.requests[0].sample), scores.get(listed.end.request_id)

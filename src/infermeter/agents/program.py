@@ -18,6 +18,8 @@ from infermeter.errors import InfermeterError, reason
 from infermeter.redaction import REDACTED
 from infermeter.spec import shell_command
 
+CutReason = Literal["time_limit", "flooded", "stopped"]
+
 MOST_OUTPUT_BYTES, _MOST_ERROR_BYTES = 8 << 20, 64 << 20
 _KEPT_ERROR_BYTES, _LAST_LINES, _LAST_CHARACTERS = 16384, 12, 2000
 _BUILT_IN = {
@@ -47,7 +49,7 @@ def checked(command: str, flag: str, *, may_be_function: bool = False) -> list[s
 class ProgramEnd(NamedTuple):
     status: int
     # Why we ended it, if we did.
-    cut: Literal["time_limit", "flooded", "stopped"] | None
+    cut: CutReason | None
     output: str
     last_errors: str
     at_ns: int
@@ -69,12 +71,12 @@ class Program:
         if not urgent and (nice := shutil.which("nice", path=os.defpath)):
             self._words = [nice, *words]
         self._process: subprocess.Popen[bytes] | None = None
-        self._cut: Literal["time_limit", "flooded", "stopped"] | None = None
+        self._cut: CutReason | None = None
 
     def stop(self) -> None:
         self._end("stopped")
 
-    def _end(self, why: Literal["time_limit", "flooded", "stopped"]) -> None:
+    def _end(self, why: CutReason) -> None:
         self._cut = self._cut or why
         if self._process:
             self._process.terminate()

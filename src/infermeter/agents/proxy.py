@@ -65,7 +65,7 @@ class RecordingProxy:
         self.token = f"im{secrets.token_hex(16)}"
         self.url = f"http://127.0.0.1:{port}/{self.token}"
         self.handler, self.tasks = handler, tasks
-        self.links: set[_Link] = set()
+        self.connections: set[_ProxyConnection] = set()
         self.is_open = True
         # The last request that was turned away, for a program that got nothing through.
         self.refusal: str | None = None
@@ -82,21 +82,21 @@ async def listening(handler: Handler) -> AsyncIterator[RecordingProxy]:
         async with asyncio.TaskGroup() as tasks:
             proxy = RecordingProxy(handler, tasks, sock.getsockname()[1])
             loop = asyncio.get_running_loop()
-            server = await loop.create_server(lambda: _Link(proxy), sock=sock, backlog=socket.SOMAXCONN)
+            server = await loop.create_server(lambda: _ProxyConnection(proxy), sock=sock, backlog=socket.SOMAXCONN)
             try:
                 yield proxy
             finally:
                 proxy.is_open = False
                 server.close()
-                for link in list(proxy.links):
-                    link.end()
+                for connection in list(proxy.connections):
+                    connection.end()
 
 
-class _Refused(Exception):
+class _TurnedAway(Exception):
     """With a status and a message."""
 
 
-class _Link(asyncio.Protocol):
+class _ProxyConnection(asyncio.Protocol):
     def __init__(self, proxy: RecordingProxy) -> None:
         self._proxy = proxy
         self._parser: httptools.HttpRequestParser | None = httptools.HttpRequestParser(self)
@@ -105,7 +105,7 @@ class _Link(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._caller = Caller(cast(asyncio.Transport, transport))
-        self._proxy.links.add(self)
+        self._proxy.connections.add(self)
         if not self._proxy.is_open:
             self.end()
 
@@ -115,7 +115,7 @@ class _Link(asyncio.Protocol):
 
     def end(self) -> None:
         self._parser = None  # It refers back to this, and no garbage is collected during a run.
-        self._proxy.links.discard(self)
+        self._proxy.connections.discard(self)
         self._caller.close()
         while self._tasks:
             self._tasks.pop().cancel()
@@ -126,13 +126,13 @@ class _Link(asyncio.Protocol):
         self._size += len(data)
         try:
             if self._size > (_MOST_BODY_BYTES if self._path else _MOST_HEAD_BYTES + len(data)):
-                raise _Refused(413, f"a request may have {_MOST_BODY_BYTES >> 20} MiB at most")
+                raise _TurnedAway(413, f"a request may have {_MOST_BODY_BYTES >> 20} MiB at most")
             self._parser.feed_data(data)
         except httptools.HttpParserUpgrade:
             self._turn_away(426, "only HTTP/1.1 is passed on, so turn WebSocket off")
-        except (httptools.HttpParserError, _Refused) as error:
-            cause = error if isinstance(error, _Refused) else error.__context__
-            self._turn_away(*cause.args if isinstance(cause, _Refused) else (400, "that is not plain HTTP/1.1"))
+        except (httptools.HttpParserError, _TurnedAway) as error:
+            cause = error if isinstance(error, _TurnedAway) else error.__context__
+            self._turn_away(*cause.args if isinstance(cause, _TurnedAway) else (400, "that is not plain HTTP/1.1"))
 
     def _turn_away(self, status: int, message: str) -> None:
         self._proxy.refusal = message
@@ -154,12 +154,12 @@ class _Link(asyncio.Protocol):
     def on_headers_complete(self) -> None:
         url, token = self._url.decode("latin-1"), self._proxy.token
         if not _PRINTABLE.fullmatch(url):
-            raise _Refused(400, "this address is a server's, and forwards to no other host")
+            raise _TurnedAway(400, "this address is a server's, and forwards to no other host")
         keys = [self._headers.get(name, "").removeprefix("Bearer ") for name in _KEY_HEADERS]
         if not any(
             hmac.compare_digest(offered.encode(), token.encode()) for offered in (url[1 : len(token) + 1], *keys)
         ):
-            raise _Refused(401, "a call had neither the whole address nor the key that the program was given")
+            raise _TurnedAway(401, "a call had neither the whole address nor the key that the program was given")
         self._path = url.removeprefix(f"/{token}") or "/"
         if self._headers.get("Expect", "").lower() == "100-continue":
             self._caller.write(b"HTTP/1.1 100 Continue\r\n\r\n")

@@ -1,7 +1,6 @@
 """Reads the episodes of `record` or `--agent`, to replay them."""
 
 import hashlib
-import itertools
 from collections.abc import Sequence
 
 import msgspec
@@ -9,18 +8,18 @@ import msgspec
 from infermeter.agents import copies, replay
 from infermeter.agents.call_log import LoggedCalls
 from infermeter.agents.calls import Call, Json, conversation
-from infermeter.agents.sessions import LONGEST_PAUSE_S, ReplayStep, Timed, waits
+from infermeter.agents.sessions import ReplayStep, Timed, capped_pause, waits
 from infermeter.errors import InfermeterError
 from infermeter.model.manifest import Details
 from infermeter.model.records import RequestRecord, read_calls
 from infermeter.spec import Spec
-from infermeter.store import tables
 from infermeter.store.folder import RunFolder
+from infermeter.tasks.agents.episodes import requests_by_episode
 from infermeter.workloads.base import Workloads
 
 _FIELDS = (
-    "turn", "follows", "group", "status", "ended_ns", "before_ns", "after_ns", "ending", "output_tokens",
-    "output_bytes", "text", "tool_calls",
+    "follows", "group", "status", "ended_ns", "before_ns", "after_ns", "ending", "output_tokens", "output_bytes",
+    "text", "tool_calls",
 )  # fmt: skip
 _BYTES_IN_A_TOKEN = 4
 
@@ -34,23 +33,25 @@ def load(spec: Spec, salt: int) -> Workloads:
         raise InfermeterError(f"{folder.path} is of a hidden or private test, so its prompts were not stored.")
     if not folder.requests.exists():
         raise InfermeterError(f"{folder.path} has no table of requests yet. Run: infermeter report {folder.path}")
-    calls, recorded, guessed = LoggedCalls(folder), [], 0
-    records = sorted(tables.read_records(folder.requests, _FIELDS), key=lambda record: (record.episode, record.turn))
-    for _, together in itertools.groupby(records, lambda record: record.episode):
+    calls, recorded, guessed = LoggedCalls(folder), list[copies.SessionCalls](), 0
+    for episode in requests_by_episode(folder, _FIELDS):
         # An episode that was cut off would pass for a short one.
-        if (episode := list(together))[-1].ending and any(record.status == "ok" for record in episode):
-            tail_ns = (
-                (episode[-1].ended_ns or 0) + episode[-1].after_ns - max(record.ended_ns or 0 for record in episode)
-            )
-            tail_s = min(max(0, tail_ns / 1e9), LONGEST_PAUSE_S)
-            recorded.append((_steps(episode, made := _calls(episode, calls)), made, tail_s, episode[0].group))
+        if episode[-1].ending and any(record.status == "ok" for record in episode):
+            made = _calls(episode, calls)
+            recorded.append(copies.SessionCalls(_steps(episode, made), made, _tail_s(episode), episode[0].group))
             guessed += sum(record.status == "ok" and record.output_tokens is None for record in episode)
     if not recorded:
         raise InfermeterError(f"{folder.path} has no episode that came to its end with a call that was answered.")
-    digest = hashlib.sha256(msgspec.json.encode([manifest.run_id, [steps for steps, *_ in recorded]], enc_hook=tuple))
+    steps = [session.steps for session in recorded]
+    digest = hashlib.sha256(msgspec.json.encode([manifest.run_id, steps], enc_hook=tuple))
     data = replay.workloads(spec, salt, copies.apart(recorded), folder.path.resolve().name, digest.hexdigest())
-    data.info.note(Details(guessed_share=guessed / sum(len(steps) for steps, *_ in recorded)))
+    data.info.note(Details(guessed_share=guessed / sum(map(len, steps))))
     return data
+
+
+def _tail_s(records: Sequence[RequestRecord]) -> float:
+    tail_ns = (records[-1].ended_ns or 0) + records[-1].after_ns - max(record.ended_ns or 0 for record in records)
+    return capped_pause(tail_ns / 1e9)
 
 
 def _steps(records: Sequence[RequestRecord], calls: Sequence[Call]) -> list[ReplayStep]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from infermeter.agents.calls import Call
 
 # Longer ones are people away from their desks.
-LONGEST_PAUSE_S = 300.0
+_LONGEST_PAUSE_S = 300.0
 _AT_ONCE_S = 0.05
 
 
@@ -43,6 +43,10 @@ class RecordedSession(NamedTuple):
     group: str | None = None
 
 
+def capped_pause(pause_s: float) -> float:
+    return min(max(0, pause_s), _LONGEST_PAUSE_S)
+
+
 def waits(calls: Sequence[Timed], repeats: Callable[[int, int], bool] = lambda *_: False) -> list[Wait]:
     """`calls` are in the order in which they began. `repeats` says whether one holds the reply to another.
 
@@ -64,5 +68,5 @@ def waits(calls: Sequence[Timed], repeats: Callable[[int, int], bool] = lambda *
             if other not in continued or is_trigger or repeats(index, other):
                 after.add(other)
         pause_s = call.start_s - max((calls[other].end_s for other in after), default=0)
-        every_wait.append(Wait(tuple(sorted(after)), min(max(0, pause_s), LONGEST_PAUSE_S)))
+        every_wait.append(Wait(tuple(sorted(after)), capped_pause(pause_s)))
     return every_wait

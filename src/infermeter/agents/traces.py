@@ -11,9 +11,10 @@ import msgspec
 
 from infermeter.agents import copies, replay, weka
 from infermeter.agents.calls import Call, Json
-from infermeter.agents.sessions import LONGEST_PAUSE_S, RecordedSession, ReplayStep, Wait
+from infermeter.agents.sessions import RecordedSession, ReplayStep, Wait, capped_pause
 from infermeter.errors import InfermeterError
 from infermeter.spec import Spec
+from infermeter.spec.groups.workload import WorkloadOptions
 from infermeter.spec.option import flag
 from infermeter.tokenizer import Tokenizer
 from infermeter.workloads import agent_replay, dataset, trace_formats
@@ -24,7 +25,7 @@ Format = Literal["weka", "agentperf", "agentperf manifest", "mlperf"]
 _COLUMNS = (*trace_formats.COLUMNS, *agent_replay.COLUMNS, "block_size", "tasks", "target_output_tokens")
 
 
-def format_of(spec: Spec) -> Format | None:
+def format_of(spec: WorkloadOptions) -> Format | None:
     """Nothing for a trace of single requests. A pipe can be read only once, so it is taken for such a one."""
     if Path(str(spec.trace)).expanduser().is_fifo() or not (first := next(iter(_files(spec)[0]), None)):
         return None
@@ -52,22 +53,22 @@ def load(spec: Spec, salt: int, tokenizer: Tokenizer | None) -> Workloads:
         folder = folder if folder.is_dir() else folder.parent
         files = [_file(str(folder / str(Row(str(spec.trace), task).value("trace"))), spec) for task in tasks]
     rows = itertools.chain.from_iterable(files)
-    sessions = weka.read(rows, spec, salt, tokenizer) if kind == "weka" else _agentperf(rows)
+    if kind == "weka":
+        sessions = list(itertools.islice(weka.read(rows, spec.seed, salt, tokenizer), dataset.episodes_needed(spec)))
+    else:
+        sessions = _agentperf(rows)
     if not sessions:
         raise InfermeterError(f"{spec.trace} has no answered requests to replay.")
-    digest = (
-        files[0].sha256()
-        if len(files) == 1
-        else hashlib.sha256("".join(file.sha256() for file in files).encode()).hexdigest()
-    )
+    hashes = [file.sha256() for file in files]
+    digest = hashes[0] if len(hashes) == 1 else hashlib.sha256("".join(hashes).encode()).hexdigest()
     return replay.workloads(spec, salt, sessions, Path(str(spec.trace)).name, digest)
 
 
-def _file(name: str, spec: Spec) -> DataFile:
+def _file(name: str, spec: WorkloadOptions) -> DataFile:
     return DataFile(name, columns=_COLUMNS, encoding=spec.encoding)
 
 
-def _files(spec: Spec) -> list[DataFile]:
+def _files(spec: WorkloadOptions) -> list[DataFile]:
     """A folder holds a manifest, or a file for each session."""
     path = Path(str(spec.trace)).expanduser()
     inside = sorted(path.glob("*manifest*.json")) or sorted(path.glob("*.json*")) if path.is_dir() else []
@@ -82,14 +83,13 @@ def _agentperf(rows: Iterable[Row]) -> list[RecordedSession]:
         for row in together:
             follows = len(steps) - 1 if steps else None
             name = "target_output_tokens" if row.get("target_output_tokens") else "recorded_completion_tokens"
-            steps.append(
-                ReplayStep(Wait(() if follows is None else (follows,), pause_s), follows, max(1, row.whole(name)))
-            )
+            wait = Wait(() if follows is None else (follows,), pause_s)
+            steps.append(ReplayStep(wait, follows, max(1, row.whole(name))))
             tools = {"tools": list(_shared(row, "tools", known))} if row.get("tools") else {}
             calls.append(Call("chat", {"messages": list(_shared(row, "messages", known)), **tools}))
             delay = "simulated_tool_delay_ms_after"
-            pause_s = min(max(0, row.number(delay) / 1e3), LONGEST_PAUSE_S) if row.get(delay) is not None else 0
-        recorded.append((steps, calls, pause_s, None))
+            pause_s = capped_pause(row.number(delay) / 1e3) if row.get(delay) is not None else 0
+        recorded.append(copies.SessionCalls(steps, calls, pause_s))
     return copies.apart(recorded)
 
 

@@ -1,6 +1,5 @@
 """Weka traces: sessions as counts of tokens, and ids of blocks. Equal ids within a session get equal text."""
 
-import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Annotated, NamedTuple
@@ -11,9 +10,7 @@ from numpy.typing import NDArray
 
 from infermeter.agents.calls import Call
 from infermeter.agents.sessions import RecordedSession, ReplayStep, Timed, waits
-from infermeter.spec import Spec
 from infermeter.tokenizer import Tokenizer
-from infermeter.workloads import dataset
 from infermeter.workloads.files import Row
 from infermeter.workloads.writers import TextWriter
 
@@ -23,7 +20,7 @@ _Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
 _LONGEST_PASSAGE, _LOOKED_BACK = 4096, 64
 
 
-class _Entry(msgspec.Struct):
+class _WekaEntry(msgspec.Struct):
     """A request, or a sub-agent with its own."""
 
     t: _Seconds
@@ -32,11 +29,11 @@ class _Entry(msgspec.Struct):
     out: _Count = 0
     hash_ids: list[Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]] = []
     api_time: _Seconds | None = None
-    requests: "list[_Entry] | None" = None
+    requests: "list[_WekaEntry] | None" = None
 
 
-class _Trace(msgspec.Struct):
-    requests: list[_Entry]
+class _WekaTrace(msgspec.Struct):
+    requests: list[_WekaEntry]
     block_size: Annotated[int, msgspec.Meta(ge=1, le=_LONGEST_PASSAGE)]
     tool_tokens: _Count | None = None
     system_tokens: _Count | None = None
@@ -51,26 +48,25 @@ class _Prompt(NamedTuple):
     tokens: int
 
 
-def read(rows: Iterable[Row], spec: Spec, salt: int, tokenizer: Tokenizer | None) -> list[RecordedSession]:
-    writer = TextWriter(_LONGEST_PASSAGE, spec.seed, salt, tokenizer)
-    sessions = filter(None, (_session(row, number, writer) for number, row in enumerate(rows)))
-    return list(itertools.islice(sessions, dataset.episodes_needed(spec)))
+def read(rows: Iterable[Row], seed: int, salt: int, tokenizer: Tokenizer | None) -> Iterator[RecordedSession]:
+    writer = TextWriter(_LONGEST_PASSAGE, seed, salt, tokenizer)
+    return filter(None, (_session(row, number, writer) for number, row in enumerate(rows)))
 
 
 def _session(row: Row, number: int, writer: TextWriter) -> RecordedSession | None:
     try:
-        trace = msgspec.convert(row.fields, _Trace)
+        trace = msgspec.convert(row.fields, _WekaTrace)
     except msgspec.ValidationError as error:
         raise row.error(f"this is no Weka trace: {error}") from None
     if not (requests := sorted(_answered(trace.requests), key=lambda each: each[0])):
         return None
     timed, prompts, ids = list[Timed](), list[_Prompt](), list[_Ids]()
-    for start_s, lane, entry in requests:
+    for start_s, agent, entry in requests:
         ids.append(np.array(entry.hash_ids, np.int64))
         earlier = [
             index
-            for index, request in enumerate(requests[: len(timed)])
-            if request[1] == lane and request[2].model == entry.model
+            for index, (_, other_agent, other) in enumerate(requests[: len(timed)])
+            if other_agent == agent and other.model == entry.model
         ]
         common = {index: _in_common(ids[index], ids[-1]) for index in earlier[-_LOOKED_BACK:]}
         base = max(reversed(common), key=common.__getitem__, default=None)
@@ -93,7 +89,7 @@ def _session(row: Row, number: int, writer: TextWriter) -> RecordedSession | Non
     return RecordedSession(steps, partial(_copy, prompts, number, trace.block_size, common_places, writer))
 
 
-def _answered(entries: Sequence[_Entry]) -> Iterator[tuple[float, int, _Entry]]:
+def _answered(entries: Sequence[_WekaEntry]) -> Iterator[tuple[float, int, _WekaEntry]]:
     """Each with its time and its agent. Older traces count a sub-agent's times from its own start."""
     for ordinal, entry in enumerate(entries, 1):
         for request in entry.requests or [entry]:

@@ -12,7 +12,7 @@ from infermeter.spec.groups.task import OWN_TASK
 from infermeter.spec.options import canonical
 from infermeter.store.folder import RunFolder
 from infermeter.tasks import gates
-from infermeter.tasks.agents.scoring import rescore
+from infermeter.tasks.agents.rescoring import rescore
 from infermeter.tasks.catalog import find_task
 from infermeter.tasks.details import TaskDetails
 from infermeter.tasks.grader import Grader

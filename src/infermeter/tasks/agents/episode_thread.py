@@ -40,9 +40,9 @@ class EpisodeThread:
     The world is made while the first request is under way, and nobody waits for the check.
     """
 
-    def __init__(self, stage: HostContext, key: int, case: Case, on_closed: Callable[[], object]) -> None:
-        self._stage, self._key, self._case, self._on_closed = stage, key, case, on_closed
-        self._protocol = PROTOCOLS[stage.setup.protocol]
+    def __init__(self, context: HostContext, key: int, case: Case, on_closed: Callable[[], object]) -> None:
+        self._context, self._key, self._case, self._on_closed = context, key, case, on_closed
+        self._protocol = PROTOCOLS[context.setup.protocol]
         self._jobs: queue.SimpleQueue[Callable[[World, Workbench], None] | None] = queue.SimpleQueue()
         self._calls: list[AskedCall] = []
         self._errors = 0
@@ -53,7 +53,7 @@ class EpisodeThread:
         self.thread = threading.Thread(target=self._live, daemon=True)
 
     def replied(self, reply: Replied) -> None:
-        stage, text = self._stage, without_reasoning(reply.text).strip()
+        context, text = self._context, without_reasoning(reply.text).strip()
         calls = self._protocol.calls(text, reply.tool_calls, reply.turn) if reply.ok else []
         with self._lock:
             self._request_id, self._replied_ns = reply.request_id, time.monotonic_ns()
@@ -61,10 +61,10 @@ class EpisodeThread:
                 self._end("broken")
             elif not reply.ok:
                 self._end("request_failed")
-            elif not (calls and stage.suite.runs_tools):
+            elif not (calls and context.suite.runs_tools):
                 self._jobs.put(partial(self._check, reply, text, calls))
                 self._end("answered")
-            elif reply.turn + 1 >= stage.setup.max_steps:
+            elif reply.turn + 1 >= context.setup.max_steps:
                 self._end("step_limit")
             else:
                 self._jobs.put(partial(self._use_tools, reply, text, calls, self._replied_ns))
@@ -89,16 +89,16 @@ class EpisodeThread:
             self._over, self._answered = True, ending == "answered"
             if self._request_id:
                 after_ns = time.monotonic_ns() - self._replied_ns if in_tools else 0
-                self._stage.write(End(self._request_id, ending, self._case.fewest_calls, after_ns))
+                self._context.write(End(self._request_id, ending, self._case.fewest_calls, after_ns))
             if ending == "broken":
                 self._give_verdict(self._request_id, None, self._broken)
-            self._stage.tell(Next(self._key, []))
+            self._context.tell(Next(self._key, []))
             self._jobs.put(None)
 
     def _live(self) -> None:
-        setup, world = self._stage.setup, None
+        setup, world = self._context.setup, None
         try:
-            world = self._stage.suite.open(self._case)
+            world = self._context.suite.open(self._case)
             bench = Workbench(world, setup.latency_s, setup.failure_share)
             while job := self._jobs.get():
                 job(world, bench)
@@ -123,7 +123,7 @@ class EpisodeThread:
     def _use_tools(
         self, reply: Replied, text: str, calls: Sequence[AskedCall], since_ns: int, world: World, bench: Workbench
     ) -> None:
-        setup = self._stage.setup
+        setup = self._context.setup
         done = bench.run(calls, since_ns, f"{setup.seed} {reply.episode} {reply.turn}")
         self._record(reply.request_id, done)
         self._calls += [call for call, called in zip(calls, done, strict=True) if called.outcome in ("ok", "cached")]
@@ -131,9 +131,9 @@ class EpisodeThread:
         if self._errors > setup.max_tool_errors:
             self._end("error_limit", in_tools=True)
         else:
-            results = [self._stage.scrub.from_speech(each.result) for each in done]
+            results = [self._context.scrub.from_speech(each.result) for each in done]
             said = self._protocol.repeated(reply.text, text)
-            self._stage.tell(Next(self._key, self._protocol.follow_up(said, calls, results)))
+            self._context.tell(Next(self._key, self._protocol.follow_up(said, calls, results)))
 
     def _check(self, reply: Replied, text: str, calls: Sequence[AskedCall], world: World, bench: Workbench) -> None:
         """`calls` are those of a task that runs no tools."""
@@ -148,26 +148,23 @@ class EpisodeThread:
         self._give_verdict(reply.request_id, fault is None, fault)
 
     def _give_verdict(self, request_id: str, passed: bool | None, note: str | None) -> None:
-        self._stage.write(EpisodeGrade(request_id, passed, self._kept(note or "") or None))
+        self._context.write(EpisodeGrade(request_id, passed, self._kept(note or "") or None))
 
     def _record(self, request_id: str, done: Sequence[Called]) -> None:
+        names_are_the_answer = not self._context.suite.runs_tools
         kept = [
             replace(
                 each,
-                name=self._kept(each.name) if each.outcome == "invalid" or self._names_are_the_answer else each.name,
+                name=self._kept(each.name) if each.outcome == "invalid" or names_are_the_answer else each.name,
                 arguments=self._kept(each.arguments),
                 result=self._kept(each.result),
             )
             for each in done
         ]
-        self._stage.write(ToolStep(request_id, kept))
-
-    @property
-    def _names_are_the_answer(self) -> bool:
-        return not self._stage.suite.runs_tools
+        self._context.write(ToolStep(request_id, kept))
 
     def _kept(self, text: str) -> str:
-        if self._stage.setup.hidden:
+        if self._context.setup.hidden:
             return ""
-        text = self._stage.scrub.from_speech(text).encode(errors="replace").decode()
+        text = self._context.scrub.from_speech(text).encode(errors="replace").decode()
         return text if len(text) <= _KEPT_CHARACTERS else f"{text[:_KEPT_CHARACTERS]}[...]"

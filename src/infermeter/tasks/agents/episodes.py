@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,9 +12,8 @@ from infermeter.store.folder import RunFolder
 from infermeter.tasks.agents import journal, scoring
 
 _FIELDS = (
-    "request_id", "episode", "turn", "sample", "group", "server", "stretch", "status", "due_ns", "sent_ns",
-    "first_token_ns", "ended_ns", "input_tokens", "cached_tokens", "output_tokens", "finish_reason", "before_ns",
-    "ending", "follows",
+    "group", "server", "stretch", "status", "sent_ns", "first_token_ns", "ended_ns", "input_tokens", "cached_tokens",
+    "output_tokens", "finish_reason", "before_ns", "ending", "follows",
 )  # fmt: skip
 PARTS = ("model", "tool", "queue")
 
@@ -86,10 +85,10 @@ class Episode:
 
 
 def read(folder: RunFolder, known: journal.Journal) -> list[Episode]:
-    rows = sorted(tables.read_records(folder.requests, _FIELDS), key=lambda row: (row.episode, row.turn))
-    warm_from, episodes = _first_answers(rows), []
-    for _, together in itertools.groupby(rows, lambda row: row.episode):
-        first, *_ = requests = list(together)
+    grouped = requests_by_episode(folder, _FIELDS)
+    warm_from, episodes = _first_answers(itertools.chain.from_iterable(grouped)), []
+    for requests in grouped:
+        first = requests[0]
         if (end := scoring.end_of(requests[-1], known)) and all(row.ended_ns is not None for row in requests):
             began_ns = first.due_ns if first.sent_ns is None else first.sent_ns
             cold = began_ns < warm_from.get((first.stretch, first.server), math.inf)
@@ -98,7 +97,12 @@ def read(folder: RunFolder, known: journal.Journal) -> list[Episode]:
     return episodes
 
 
-def _first_answers(rows: Sequence[RequestRecord]) -> dict[tuple[int, int], int]:
+def requests_by_episode(folder: RunFolder, fields: Sequence[str]) -> list[list[RequestRecord]]:
+    rows = sorted(tables.read_records(folder.requests, ["turn", *fields]), key=lambda row: (row.episode, row.turn))
+    return [list(requests) for _, requests in itertools.groupby(rows, lambda row: row.episode)]
+
+
+def _first_answers(rows: Iterable[RequestRecord]) -> dict[tuple[int, int], int]:
     first: dict[tuple[int, int], int] = {}
     for row in rows:
         if row.status == "ok":

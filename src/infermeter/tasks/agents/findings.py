@@ -4,14 +4,15 @@ from collections.abc import Iterator
 
 from infermeter.model.finding import Finding, Severity, counted
 from infermeter.model.summary.tasks import Agent
-from infermeter.spec import Spec
+from infermeter.spec import flag
+from infermeter.spec.groups.agent import AgentOptions
 
 _NOTABLE_SHARE = 0.05
 _FLAGS = {"step_limit": "--max-steps", "error_limit": "--max-tool-errors", "time_limit": "--episode-timeout"}
 _TRY_TEXT = "Turn on the server's tool-call parser, or give --tool-protocol text."
 
 
-def find(agent: Agent, spec: Spec, unparsed: int, refusal: str | None) -> Iterator[Finding]:
+def find(agent: Agent, spec: AgentOptions, unparsed: int, refusal: str | None) -> Iterator[Finding]:
     """`unparsed` counts the last replies that look like calls, and `refusal` is a server's error about tools."""
     native = spec.tool_protocol == "native"
     if native and refusal:
@@ -31,6 +32,6 @@ def find(agent: Agent, spec: Spec, unparsed: int, refusal: str | None) -> Iterat
         yield Finding("episodes_stopped", severity, message, advice, dict(stopped))
 
     if injected := [name for name in ("tool_latency", "tool_failures") if getattr(spec, name)]:
-        what = " and ".join(f"--{name.replace('_', '-')} {getattr(spec, name)}" for name in injected)
+        what = " and ".join(f"{flag(name)} {getattr(spec, name)}" for name in injected)
         message = f"The times and the success rate include {what}."
         yield Finding("tool_faults_injected", "info", message, "Compare it only with runs that have the same.")

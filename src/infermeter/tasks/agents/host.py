@@ -12,7 +12,6 @@ from typing import IO, NoReturn
 import msgspec
 
 from infermeter.errors import InfermeterError, reason
-from infermeter.model.manifest import FORMAT_VERSION
 from infermeter.redaction import Scrubber
 from infermeter.store.lines import LineWriter
 from infermeter.tasks.agents import journal
@@ -32,25 +31,25 @@ class Host:
 
     def serve(self) -> None:
         try:
-            stage = self._stage(msgspec.json.decode(self._orders.readline(), type=HostSetup))
+            context = self._context(msgspec.json.decode(self._orders.readline(), type=HostSetup))
             self._tell(Ready())
             decode = msgspec.json.Decoder(ToHost).decode
             while (line := self._orders.readline()).endswith(b"\n"):
-                self._obey(stage, decode(line))
+                self._obey(context, decode(line))
         except (InfermeterError, OSError, RuntimeError) as error:  # The last is for a thread too many.
             self._fail(reason(error))
         self._wind_up()
 
-    def _stage(self, setup: HostSetup) -> HostContext:
+    def _context(self, setup: HostSetup) -> HostContext:
         suite = find_suite(setup.task)
-        heading = journal.Heading(FORMAT_VERSION, suite.name, suite.rule, suite.pass_metric)
-        write = partial(self._write, LineWriter(Path(setup.journal), heading))
+        write = partial(self._write, journal.writer(Path(setup.journal), suite))
         return HostContext(suite, setup, Scrubber(setup.secrets), write, self._tell)
 
-    def _obey(self, stage: HostContext, order: ToHost) -> None:
+    def _obey(self, context: HostContext, order: ToHost) -> None:
         if isinstance(order, Open):
             forget = partial(self._episodes.pop, order.key)
-            opened = self._episodes[order.key] = EpisodeThread(stage, order.key, stage.setup.cases[order.place], forget)
+            case = context.setup.cases[order.position]
+            opened = self._episodes[order.key] = EpisodeThread(context, order.key, case, forget)
             opened.thread.start()
         elif episode := self._episodes.get(order.key):
             episode.replied(order) if isinstance(order, Replied) else episode.time_up(order.request_id)

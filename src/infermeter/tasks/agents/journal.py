@@ -1,17 +1,23 @@
 """`episodes.jsonl`: what the tools did and how each episode ended, under the id of the request that led to it."""
 
+import contextlib
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from infermeter.model.manifest import FORMAT_VERSION
 from infermeter.store import tables
 from infermeter.store.folder import RunFolder
-from infermeter.store.lines import read_lines
+from infermeter.store.lines import LineWriter, read_lines
+
+if TYPE_CHECKING:
+    from infermeter.tasks.task import TaskInfo
 
 # "invalid" fitted no tool, "refused" is the tool's own error, and "injected" is a failure that the user asked for.
 CallOutcome = Literal["ok", "cached", "invalid", "refused", "injected"]
@@ -109,6 +115,16 @@ class Journal:
 
 def path_in(folder: RunFolder) -> Path:
     return folder.path / "episodes.jsonl"
+
+
+def writer(path: Path, task: "TaskInfo") -> LineWriter:
+    return LineWriter(path, Heading(FORMAT_VERSION, task.name, task.rule, task.pass_metric))
+
+
+def append(folder: RunFolder, task: "TaskInfo", entries: Iterable[Entry]) -> None:
+    with contextlib.closing(writer(path_in(folder), task)) as lines:
+        for entry in entries:
+            lines.write(entry)
 
 
 def read(folder: RunFolder) -> Journal:

@@ -26,7 +26,7 @@ class HostSetup(msgspec.Struct, kw_only=True):
 
 class Open(msgspec.Struct, tag=True):
     key: int
-    place: int
+    position: int
 
 
 class Replied(msgspec.Struct, tag=True):

@@ -32,13 +32,14 @@ from infermeter.tasks.task import Item
 from infermeter.workloads.base import Workloads, passes_of
 
 _SECRET_NAMES = ("KEY", "TOKEN", "SECRET", "PASSWORD")
-_LIMITS = {"max_steps": 20, "max_tool_errors": 5, "episode_timeout": 1800.0}
+EPISODE_TIMEOUT_S = 1800.0
+_LIMITS = {"max_steps": 20, "max_tool_errors": 5, "episode_timeout": EPISODE_TIMEOUT_S}
 
 
 class AgentRun:
     def __init__(self, given: Spec, salt: int) -> None:
         suite = find_suite(str(given.task))
-        reference = gates.read_reference(given.reference, suite) if given.reference else None
+        reference = gates.read_reference(given.reference, suite)
         gates.check_metrics(given, suite, True, reference)
         defaults = _defaults(given, suite)
         self._spec = spec = dataclasses.replace(given, **defaults)
@@ -65,8 +66,8 @@ class AgentRun:
 
     @contextlib.contextmanager
     def tools_running(self, folder: RunFolder, interrupted: Callable[[], bool]) -> Iterator[None]:
-        with folder.writing():
-            if not self._spec.hidden:
+        if not self._spec.hidden:
+            with folder.writing():
                 write_questions(folder, self._questions.items)
         with self._link.running(self._setup(folder)):
             yield

@@ -1,22 +1,13 @@
 """From the journal to `scores.parquet`, which has one row for each episode, under its last request."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import msgspec
 
-from infermeter.errors import InfermeterError
-from infermeter.model.manifest import FORMAT_VERSION, Manifest
+from infermeter.model.manifest import FORMAT_VERSION
 from infermeter.model.records import REPLAYED, RequestRecord
-from infermeter.spec import Spec, flag
-from infermeter.spec.options import canonical
 from infermeter.store import tables
 from infermeter.store.folder import RunFolder
-from infermeter.tasks import gates
 from infermeter.tasks.agents import journal
-from infermeter.tasks.details import TaskDetails
 from infermeter.tasks.scores import Grading, Outcome, Score, write_scores
-from infermeter.tasks.task import TaskInfo
 
 _FIELDS = ("group", "error", "finish_reason", "ended_ns")
 LIMITS = {
@@ -24,8 +15,6 @@ LIMITS = {
     "error_limit": "it made more bad calls than --max-tool-errors",
     "time_limit": "it ran past --episode-timeout",
 }
-_NAMING = ("task", "agent", "check", "dataset")
-_GATES = ("pass_at", "min_score", "reference")
 
 
 def has_passed(end: journal.End, known: journal.Journal) -> bool | None:
@@ -58,35 +47,6 @@ def write(folder: RunFolder) -> None:
         format_version=FORMAT_VERSION, task=heading.task, rule=heading.rule, pass_metric=heading.pass_metric
     )
     write_scores(folder, grading, (_score(row, known) for row in last))
-
-
-def rescore(folder: RunFolder, manifest: Manifest, changes: Mapping[str, Any]) -> None:
-    """An episode was checked while its world still stood, so only the gates can change."""
-    changes, details, heading = canonical(changes), TaskDetails.of(manifest), journal.read(folder).heading
-    if others := [flag(name) for name in changes if name not in _GATES]:
-        raise InfermeterError(
-            f"{others[0]} does not apply: an agent's episodes are checked as they end, in a state that is not kept. "
-            "Only --min-score, --reference and --pass-at can change."
-        )
-    if not (details and heading):
-        raise InfermeterError(f"{folder.path} has no episodes.jsonl, so its episodes cannot be scored.")
-    ended = {"reference"} if "min_score" in changes else set()
-    kept = {
-        name: manifest.spec[name] for name in (*_NAMING, "repeats", *_GATES) if name in manifest.spec.keys() - ended
-    }
-    spec = Spec.parse(
-        {"url": "unused"} | ({} if manifest.workload.driven_by != "harness" else {"task": "unused"}) | kept | changes
-    )
-    task = TaskInfo(name=heading.task, rule=heading.rule, pass_metric=heading.pass_metric)
-    if "reference" in changes or not spec.reference:
-        details.reference = gates.read_reference(spec.reference, task)
-    gates.check_metrics(spec, task, True, details.reference)
-
-    write(folder)
-    manifest.spec = {name: value for name, value in manifest.spec.items() if name not in _GATES}
-    manifest.spec |= {name: value for name, value in spec.stored().items() if name in _GATES}
-    details.write_to(manifest)
-    folder.write_manifest(manifest)
 
 
 def _score(last: RequestRecord, known: journal.Journal) -> Score:

@@ -51,12 +51,12 @@ def case_with(requests: str) -> tuple[Case, dict[str, str]]:
         raise SystemExit(f"No task has the requests {requests}.")
     facts = {"name": case.key["shop"][0]["customers"][0][1]}
     for suffix, request in zip(("", "2"), made, strict=False):
-        order, given = request.order, request.arguments
+        order = request.order
         code = order.tracking if request.action == "tracking" else reference(draw.seed, request.action, order.id)
-        amount = f"{given.get('amount', 0) / 100:.2f}"
-        own = {"order": order.id, "code": given.get("section", code), "amount": f"${amount}", "number": amount}
+        amount = f"{(request.cents or 0) / 100:.2f}"
+        own = {"order": order.id, "code": request.section or code, "amount": f"${amount}", "number": amount}
         facts |= {name + suffix: value for name, value in own.items()}
-        facts |= {"address": given["address"]} if "address" in given else {}
+        facts |= {"address": request.address} if request.address else {}
     return case, facts
 
 

@@ -11,6 +11,7 @@ from support.answering import graded_run, says
 from infermeter import InfermeterError
 from infermeter.spec import Spec
 from infermeter.tasks.agents.bfcl import SUITE, edge
+from infermeter.tasks.agents.bfcl.data import OfferedFunction, Parameters
 from infermeter.tasks.agents.bfcl.literals import read_literal
 from infermeter.tasks.agents.bfcl.matching import mismatch
 from infermeter.tasks.agents.tools import AskedCall
@@ -48,6 +49,9 @@ def test_the_published_answers_pass_and_silence_passes_only_irrelevance(shared):
     [
         ({"type": "integer"}, [5], [5], [5.0, "5", 6, None]),
         ({"type": "float"}, [2.0], [2, 2.0], ["2.0", 10**400]),
+        ({"type": "number"}, [2.0], [2, 2.0], ["2.0"]),
+        ({"type": "object"}, [{"a": ["X"]}], [{"a": "x"}], [{"a": "y"}]),
+        ({"type": ["string", "null"]}, ["a"], ["A"], [1]),
         ({"type": "boolean"}, [True, ""], [True], [1, "true"]),
         ({"type": "string"}, ["New York, NY", "-1.5"], ["new-york ny", "15"], ["York", 15]),
         ({"type": "integer"}, ["my_count"], ["my_count"], ["MY_COUNT", 3]),
@@ -68,7 +72,7 @@ def test_the_published_answers_pass_and_silence_passes_only_irrelevance(shared):
     ],
 )
 def test_values(schema, accepted, right, wrong):
-    functions = [{"name": "m.f", "parameters": {"properties": {"x": schema}, "required": []}}]
+    functions = [OfferedFunction("m.f", Parameters({"x": schema}))]
     found = [
         mismatch([AskedCall("m_f", {"x": x}, "")], [{"m.f": {"x": accepted}}], functions, None) for x in right + wrong
     ]
@@ -77,7 +81,7 @@ def test_values(schema, accepted, right, wrong):
 
 def test_calls_match_in_any_order_but_in_number_name_and_parameters():
     number = {"type": "integer"}
-    functions = [{"name": "f", "parameters": {"properties": dict.fromkeys("xyz", number), "required": ["x"]}}]
+    functions = [OfferedFunction("f", Parameters(dict.fromkeys("xyz", number), required=["x"]))]
     truth = [{"f": {"x": [1], "y": [0, ""]}}, {"f": {"x": [2], "y": [7]}}]
 
     def fault(*arguments, name="f"):

@@ -342,3 +342,11 @@ def test_the_engine_is_given_its_projector():
     Path("broken.gguf").write_bytes(b"GGUF" + bytes(64))
     with pytest.raises(InfermeterError, match=r"with the projector broken\.gguf"):
         infermeter.run(engine="HuggingFaceTB/SmolLM2-135M-Instruct", mmproj="broken.gguf", threads=1, quiet=True)
+
+
+def test_a_synthesiser_that_fails_is_named(monkeypatch, tmp_path):
+    (program := tmp_path / "espeak-ng").write_text("#!/bin/sh\nexit 3\n")
+    program.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(InfermeterError, match=r"could not speak with the voice en-us: .* exit status 3"):
+        sound.spoken("never spoken", 0)

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -26,6 +26,13 @@ from infermeter.tasks.user_code import import_file, versioned
 from infermeter.workloads.files import DataFile, Row
 
 _FOR_CHECK = ("reply", "task", "state", "calls", "tool")
+_LOOP_LOCK = threading.Lock()
+
+
+class _NeededCall(NamedTuple):
+    name: str
+    # A call may have more.
+    arguments: dict[str, Any]
 
 
 def own_suite(written: str) -> Suite:
@@ -84,7 +91,7 @@ class _OwnWorld(World):
 
     def is_useful(self, call: AskedCall, result: str) -> bool:
         return any(
-            call.name == needed["name"] and needed["arguments"].items() <= (call.arguments or {}).items()
+            call.name == needed.name and needed.arguments.items() <= (call.arguments or {}).items()
             for needed in _needed(Row("", self._task)) or ()
         )
 
@@ -110,25 +117,25 @@ def _cases(module: ModuleType, path: Path, spec: Spec) -> Cases:
     """The first task's world is made once here, to find faults before the load and to list the tools."""
     with _explained(path):
         rows = list(_rows(module, path, spec))
-        tasks = {index: _task(row) for index, row in enumerate(rows)}
+        tasks = [_task(row) for row in rows]
         if not tasks:
             raise InfermeterError("it has no tasks. List them in TASKS, or give --dataset FILE")
         with contextlib.closing(_OwnWorld(module, tasks[0])) as trial:
             schemas = [tool.schema() for tool in trial.tools.values()]
     system = [{"role": "system", "content": module.SYSTEM}] if getattr(module, "SYSTEM", None) else []
 
-    def case(index: int) -> Case:
-        row, needed = rows[index], _needed(rows[index])
+    def case(row: Row, task: object) -> Case:
+        needed = _needed(row)
         return Case(
             messages=[*system, {"role": "user", "content": row.text("prompt")}],
             tools=schemas,
             expected=tools.as_text(row.get("expected")) if row.get("expected") is not None else "",
             category=row.text("category") if row.get("category") is not None else None,
             fewest_calls=None if needed is None else len(needed),
-            key=tasks[index],
+            key=task,
         )
 
-    return drawn(list(map(case, tasks)), spec, Path(spec.dataset or path).name)
+    return drawn(list(map(case, rows, tasks)), spec, Path(spec.dataset or path).name)
 
 
 def _rows(module: ModuleType, path: Path, spec: WorkloadOptions) -> Iterator[Row]:
@@ -150,13 +157,13 @@ def _task(row: Row) -> dict[str, Any]:
         raise row.error(f"a task must be plain JSON data: {error}") from None
 
 
-def _needed(row: Row) -> list[dict[str, Any]] | None:
+def _needed(row: Row) -> list[_NeededCall] | None:
     if row.get("calls") is None:
         return None
-    listed = [{"name": call} if isinstance(call, str) else call for call in row.items("calls")]
+    listed: list[Any] = [{"name": call} if isinstance(call, str) else call for call in row.items("calls")]
     if not all(isinstance(c, dict) and "name" in c and isinstance(c.get("arguments", {}), dict) for c in listed):
         raise row.error("'calls' must list names of tools, or objects with a name and arguments")
-    return [{"arguments": {}} | call for call in listed]
+    return [_NeededCall(call["name"], call.get("arguments", {})) for call in listed]
 
 
 def _check_form(module: ModuleType, path: Path) -> None:
@@ -176,20 +183,19 @@ def _call_with(function: Callable[..., Any], offered: dict[str, Any]) -> Any:
 
 
 def _finished(result: Any) -> Any:
-    return asyncio.run_coroutine_threadsafe(result, _loop()).result() if inspect.iscoroutine(result) else result
+    if not inspect.iscoroutine(result):
+        return result
+    with _LOOP_LOCK:
+        loop = _loop()
+    return asyncio.run_coroutine_threadsafe(result, loop).result()
 
 
-_LOOPS: list[asyncio.AbstractEventLoop] = []
-_LOOP_LOCK = threading.Lock()
-
-
+@functools.cache
 def _loop() -> asyncio.AbstractEventLoop:
     """One for all of a user's async functions, since a client that they share is bound to it."""
-    with _LOOP_LOCK:
-        if not _LOOPS:
-            _LOOPS.append(asyncio.new_event_loop())
-            threading.Thread(target=_LOOPS[0].run_forever, daemon=True).start()
-        return _LOOPS[0]
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    return loop
 
 
 @contextlib.contextmanager

@@ -47,8 +47,12 @@ class Tool:
         return self.act(self.check(arguments))
 
     def schema(self) -> dict[str, Any]:
-        described = {"name": self.name, "description": self.description, "parameters": self.parameters}
-        return {"type": "function", "function": described}
+        return tool_schema(self.name, self.description, self.parameters)
+
+
+def tool_schema(name: str, description: str, parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """In OpenAI's form."""
+    return {"type": "function", "function": {"name": name, "description": description, "parameters": parameters}}
 
 
 def by_name(tools: Iterable[Tool]) -> dict[str, Tool]:

@@ -11,13 +11,14 @@ import numpy as np
 from infermeter.errors import InfermeterError
 from infermeter.model.episode import Message, Sample
 from infermeter.spec import Spec
+from infermeter.spec.groups.agent import DIFFICULTIES
 from infermeter.spec.groups.suite import DEVICE
 from infermeter.tasks.questions import Questions
 from infermeter.tasks.stress import SIGNAL_TO_NOISE_DB, StressLevel
 from infermeter.tasks.suites import making
 from infermeter.tasks.suites.speech import sound
 from infermeter.tasks.suites.vision import visual_qa
-from infermeter.tasks.suites.vision.scenes import DIFFICULTIES, picture
+from infermeter.tasks.suites.vision.scenes import picture
 from infermeter.tasks.task import TURN_BREAK, UNPARSED, Grade, GradedTask, Item, ReplyText
 from infermeter.workloads.base import Workloads
 from infermeter.workloads.conversation import Turn, converse
@@ -86,7 +87,7 @@ def adapt(spec: Spec, salt: int, items: Mapping[int, Item], plain: Workloads) ->
     return replace(
         plain,
         measured=making.Rewritten(plain.measured, rewrite, converse),
-        warmup=making.warmup_of(plain.measured, openings) if openings else None,
+        warmup=making.Warmup(plain.measured, openings) if openings else None,
         info=msgspec.structs.replace(plain.info, description=description, expects_cache=True),
     )
 

@@ -1,7 +1,7 @@
 """What the generated suites share: seeded questions at each level of a stress, and requests of their own."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from random import Random
 from typing import Any
@@ -74,16 +74,13 @@ def warmup_spec(spec: Spec) -> Spec:
     return replace(spec, seed=spec.seed + 2**32, subset=min(spec.warmup, _MOST_WARMUPS), stress=None)
 
 
-def warmup_of(plain: Workload, contents: Sequence[Any]) -> Workload:
+class Warmup:
     """Each of the `contents` in turn, as the user's one message."""
-    return _Warmup(plain, [[{"role": "user", "content": content}] for content in contents])
 
-
-class _Warmup:
     episode = staticmethod(single_request)
 
-    def __init__(self, plain: Workload, prompts: Sequence[Sequence[Mapping[str, Any]]]) -> None:
-        self._plain, self._prompts = plain, prompts
+    def __init__(self, plain: Workload, contents: Sequence[object]) -> None:
+        self._plain, self._prompts = plain, [[{"role": "user", "content": content}] for content in contents]
 
     def sample(self, index: int) -> Sample:
         return Sample(index, with_prompt(self._plain.sample(index), self._prompts[index % len(self._prompts)]).request)

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import msgspec
+
 from infermeter.spec import Spec
 from infermeter.tasks.agents.bfcl import data
 from infermeter.tasks.agents.bfcl.matching import mismatch
@@ -13,15 +15,15 @@ RULE = "bfcl-ast-1"
 
 class AnswerSheet(World):
     def __init__(self, case: Case) -> None:
-        self._case = case
+        self._case, self._answer = case, msgspec.convert(case.key, data.AnswerKey)
 
     def is_useful(self, call: AskedCall, result: str) -> bool:
         return False
 
     def fault(self, reply: str, calls: Sequence[AskedCall]) -> str | None:
-        case = self._case
-        if case.key["truth"]:
-            return mismatch(calls, case.key["truth"], case.key["functions"], data.LANGUAGES.get(str(case.category)))
+        case, answer = self._case, self._answer
+        if answer.truth:
+            return mismatch(calls, answer.truth, answer.functions, data.LANGUAGES.get(str(case.category)))
         made = [call for call in calls if call.arguments is not None]
         if case.fewest_calls:
             return None if made else "it made no call"

@@ -4,13 +4,16 @@ import importlib.util
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from infermeter.errors import InfermeterError
 from infermeter.tasks.agents.suite import Case
+from infermeter.tasks.agents.tools import tool_schema
 from infermeter.workloads.files import DataFile, Row
+
+T = TypeVar("T")
 
 # Each group's subsets, in the order in which they are asked.
 GROUPS = {
@@ -30,20 +33,30 @@ _JSON_TYPES = {
 }
 _JSON_TYPE_OF = {theirs: ours for ours, names in _JSON_TYPES.items() for theirs in names}
 _WHERE = "Give --dataset FOLDER with its BFCL_v4_*.json files and possible_answer/, or: pip install --no-deps bfcl-eval"
+# Under its function's name, the accepted values of each parameter.
+ExpectedCall = dict[str, dict[str, list[Any]]]
 
 
-class _Parameters(msgspec.Struct):
+class Parameters(msgspec.Struct):
     properties: dict[str, dict[str, Any]] = {}
     required: list[str] = []
 
 
-class _Function(msgspec.Struct):
+class OfferedFunction(msgspec.Struct):
     name: str
-    parameters: _Parameters
+    parameters: Parameters
     description: str = ""
 
 
-class _Message(msgspec.Struct):
+class AnswerKey(msgspec.Struct):
+    """A case's key."""
+
+    functions: list[OfferedFunction]
+    # None if it only matters whether there is a call.
+    truth: list[ExpectedCall] | None
+
+
+class _QuestionMessage(msgspec.Struct):
     role: str
     content: str | None = None
 
@@ -73,8 +86,8 @@ def read_subset(subset: str, file: Path, *, literals_as_text: bool) -> Iterator[
     by_id = {row.text("id"): row for row in answers}
     language = LANGUAGES.get(subset) if literals_as_text else None
     for index, row in enumerate(DataFile(str(file))):
-        functions = _typed(row, "function", list[_Function])
-        messages = [message for turn in _typed(row, "question", list[list[_Message]]) for message in turn]
+        functions = _typed(row, "function", list[OfferedFunction])
+        messages = [message for turn in _typed(row, "question", list[list[_QuestionMessage]]) for message in turn]
         if not messages:
             raise row.error("'question' has no message")
         truth = _truth(row, by_id.get(row.text("id")), answers[index:], functions) if graded_by_calls else None
@@ -84,7 +97,7 @@ def read_subset(subset: str, file: Path, *, literals_as_text: bool) -> Iterator[
             expected=msgspec.json.encode(truth).decode() if truth else "Any call" if subset == _ANY_CALL else "No call",
             category=subset,
             fewest_calls=len(truth) if truth else int(subset == _ANY_CALL),
-            key={"functions": msgspec.to_builtins(functions), "truth": truth},
+            key=msgspec.to_builtins(AnswerKey(functions, truth)),
         )
 
 
@@ -92,17 +105,22 @@ def sent_name(name: str) -> str:
     return name.replace(".", "_")
 
 
-def _truth(row: Row, answer: Row | None, rest: Sequence[Row], functions: list[_Function]) -> list[dict[str, Any]]:
+def json_type(written: object) -> str:
+    """The type that the model is told of, and that its value is held to."""
+    return _JSON_TYPE_OF.get(str(written), "string")
+
+
+def _truth(row: Row, answer: Row | None, rest: Sequence[Row], functions: list[OfferedFunction]) -> list[ExpectedCall]:
     """BFCL pairs its files by line, and a few of its ids differ between them."""
     if not (answer := answer or next(iter(rest), None)):
         raise row.error("possible_answer/ has no answer to it")
-    truth: list[dict[str, Any]] = _typed(answer, "ground_truth", list[dict[str, dict[str, list[Any]]]])
+    truth = _typed(answer, "ground_truth", list[ExpectedCall])
     if not truth or not functions or any(len(call) != 1 for call in truth):
         raise answer.error("'ground_truth' must list calls of the question's functions")
     return truth
 
 
-def _typed(row: Row, name: str, kind: Any) -> Any:
+def _typed(row: Row, name: str, kind: type[T]) -> T:
     try:
         return msgspec.convert(row.fields.get(name), kind)
     except msgspec.ValidationError as error:
@@ -114,18 +132,17 @@ def _subset_of(file: Path) -> str:
     return {"simple": "simple_python", "java": "simple_java", "javascript": "simple_javascript"}.get(name, name)
 
 
-def _tool(function: _Function, language: str | None) -> dict[str, Any]:
+def _tool(function: OfferedFunction, language: str | None) -> dict[str, Any]:
     given = function.parameters
     properties = {
         name: _as_text(schema, language) if language else _schema(schema) for name, schema in given.properties.items()
     }
     parameters = {"type": "object", "properties": properties, "required": given.required}
-    described = {"name": sent_name(function.name), "description": function.description, "parameters": parameters}
-    return {"type": "function", "function": described}
+    return tool_schema(sent_name(function.name), function.description, parameters)
 
 
 def _schema(given: dict[str, Any]) -> dict[str, Any]:
-    schema = given | {"type": _JSON_TYPE_OF.get(str(given.get("type")), "string")}
+    schema = given | {"type": json_type(given.get("type"))}
     if isinstance(items := given.get("items"), dict):
         schema["items"] = _schema(items)
     if isinstance(inner := given.get("properties"), dict):

@@ -5,26 +5,20 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from infermeter.model.finding import counted
-from infermeter.tasks.agents.bfcl.data import sent_name
+from infermeter.tasks.agents.bfcl.data import ExpectedCall, OfferedFunction, json_type, sent_name
 from infermeter.tasks.agents.bfcl.literals import read_literal
 from infermeter.tasks.agents.tools import AskedCall
 
 # Among the accepted values, this lets a parameter be left out.
 _OPTIONAL = ""
-_TYPE_NAMES = {
-    int: ("integer", "byte", "short", "long", "Bigint"),
-    float: ("float", "double"),
-    bool: ("boolean", "Boolean"),
-    list: ("array", "tuple", "Array", "ArrayList"),
-    dict: ("dict", "HashMap"),
-}
-_TYPES: dict[Any, type] = {name: kind for kind, names in _TYPE_NAMES.items() for name in names}
-
-Json = Mapping[str, Any]
+_TYPES = {"string": str, "integer": int, "number": float, "boolean": bool, "array": list, "object": dict}
 
 
 def mismatch(
-    calls: Sequence[AskedCall], truth: Sequence[Json], functions: Sequence[Json], language: str | None
+    calls: Sequence[AskedCall],
+    truth: Sequence[ExpectedCall],
+    functions: Sequence[OfferedFunction],
+    language: str | None,
 ) -> str | None:
     """Why the calls are wrong, or None. Each expected call takes the first unused one that fits it."""
     if len(calls) != len(truth):
@@ -32,7 +26,7 @@ def mismatch(
     unused = list(calls)
     for expected in truth:
         [(name, accepted)] = expected.items()
-        function = next((each for each in functions if each["name"] == name), functions[0])
+        function = next((each for each in functions if each.name == name), functions[0])
         faults = [_fault(call, function, accepted, language) for call in unused]
         if None not in faults:
             named = [fault for call, fault in zip(unused, faults, strict=True) if call.name == sent_name(name)]
@@ -41,27 +35,29 @@ def mismatch(
     return None
 
 
-def _fault(call: AskedCall, function: Json, accepted: Json, language: str | None) -> str | None:
-    name, parameters, given = sent_name(function["name"]), function["parameters"], call.arguments
+def _fault(
+    call: AskedCall, function: OfferedFunction, accepted: Mapping[str, list[Any]], language: str | None
+) -> str | None:
+    name, parameters, given = sent_name(function.name), function.parameters, call.arguments
     if call.name != name:
         return f"it did not call {name}"
     if given is None:
         return f"the arguments of {name} are not a JSON object"
-    needed = [*parameters["required"], *(each for each, values in accepted.items() if _OPTIONAL not in values)]
+    needed = [*parameters.required, *(each for each, values in accepted.items() if _OPTIONAL not in values)]
     if missing := [each for each in needed if each not in given]:
         return f"{name} lacks {missing[0]}"
     for each, value in given.items():
-        if each not in accepted or each not in parameters["properties"]:
+        if each not in accepted or each not in parameters.properties:
             return f"{name} should not be given {each}"
-        if not _fits(value, parameters["properties"][each], accepted[each], language):
+        if not _fits(value, parameters.properties[each], accepted[each], language):
             return f"{name} has {each}={value!r}, not one of {accepted[each]}"
     return None
 
 
-def _fits(value: Any, schema: Json, accepted: Sequence[Any], language: str | None) -> bool:
-    kind = _TYPES.get(schema.get("type"), str)
+def _fits(value: Any, schema: Mapping[str, Any], accepted: Sequence[Any], language: str | None) -> bool:
+    kind = _TYPES[json_type(schema.get("type"))]
     item_name = schema.get("items", {}).get("type") if kind is list else None
-    item_kind = _TYPES.get(item_name, str) if item_name else None
+    item_kind = _TYPES[json_type(item_name)] if item_name else None
     if language:
         if not isinstance(value, str):
             return False

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from fractions import Fraction
 from random import Random
 
+import msgspec
+
 from infermeter.tasks.agents.calculator import calculate
 from infermeter.tasks.agents.research.corpus import Corpus, hearsay
-from infermeter.tasks.agents.research.questions import KINDS, Asker, Question
+from infermeter.tasks.agents.research.questions import KINDS, Question, Questioner
 from infermeter.tasks.agents.search import Index
 from infermeter.tasks.agents.suite import Case, Draw, Example, Suite, World, generate
 from infermeter.tasks.agents.tools import AskedCall, Tool, by_name, from_function
@@ -35,6 +37,16 @@ _FOUND = {"easy": 1, "medium": 3, "hard": 3}
 _ROUNDING = Fraction(1, 20)
 
 
+class _ResearchKey(msgspec.Struct):
+    documents: dict[str, str]
+    # How many entries a search gives, and the subjects that have to be read.
+    found: int
+    route: list[str]
+    # As a fraction, and whether the question asks for one decimal place.
+    answer: str
+    rounded: bool
+
+
 def search(state: tuple[Index, int], query: str) -> str:
     """Search the encyclopedia, best for one name at a time."""
     index, most = state
@@ -47,19 +59,15 @@ def make_case(draw: Draw) -> Case:
     random = draw.random("hearsay")
     rumours = [entry for name in route for entry in list(hearsay(random, corpus.subjects[name]).items())[:noise]]
     answer = question.answer
+    found = _FOUND[draw.difficulty] + noise
+    key = _ResearchKey(dict(rumours) | documents, found, route, str(answer), question.rounded)
     return Case(
         messages=[{"role": "system", "content": _SYSTEM}, {"role": "user", "content": draw.strained(question.text)}],
         tools=[tool.schema() for tool in _tools(Index({}), 0).values()],
         expected=f"{float(answer):.1f}" if question.rounded else show_number(answer),
         category=draw.difficulty,
         fewest_calls=len(route),
-        key={
-            "documents": dict(rumours) | documents,
-            "found": _FOUND[draw.difficulty] + noise,
-            "route": route,
-            "answer": str(answer),
-            "rounded": question.rounded,
-        },
+        key=msgspec.to_builtins(key),
     )
 
 
@@ -69,9 +77,9 @@ def _ask(draw: Draw, random: Random) -> tuple[Corpus, Question, list[str]]:
     ask, hops = kinds[draw.number % len(kinds)]
     while True:
         corpus = Corpus.draw(random)
-        asker = Asker(corpus, random, hops, misprints=draw.difficulty == "hard")
+        writer = Questioner(corpus, random, hops, misprints=draw.difficulty == "hard")
         with contextlib.suppress(LookupError):
-            return corpus, ask(asker), sorted(asker.route)
+            return corpus, ask(writer), sorted(writer.route)
 
 
 def _tools(index: Index, most: int) -> dict[str, Tool]:
@@ -80,11 +88,11 @@ def _tools(index: Index, most: int) -> dict[str, Tool]:
 
 class ResearchWorld(World):
     def __init__(self, case: Case) -> None:
-        self._key, self._expected = case.key, case.expected
-        self.tools = _tools(Index(case.key["documents"]), case.key["found"])
+        self._key, self._expected = msgspec.convert(case.key, _ResearchKey), case.expected
+        self.tools = _tools(Index(self._key.documents), self._key.found)
 
     def is_useful(self, call: AskedCall, result: str) -> bool:
-        return call.name == "search" and any(f"[{name}]" in result for name in self._key["route"])
+        return call.name == "search" and any(f"[{name}]" in result for name in self._key.route)
 
     def has_answer(self, reply: str) -> bool:
         return final_number(reply, guess=False) is not None
@@ -92,7 +100,7 @@ class ResearchWorld(World):
     def fault(self, reply: str, calls: Sequence[AskedCall]) -> str | None:
         if (given := final_number(reply)) is None:
             return "the reply does not settle on one number"
-        right = abs(given - Fraction(self._key["answer"])) <= _ROUNDING * self._key["rounded"]
+        right = abs(given - Fraction(self._key.answer)) <= _ROUNDING * self._key.rounded
         return None if right else f"it answered {show_number(given)}, not {self._expected}"
 
 

@@ -11,6 +11,7 @@ _ENDINGS = {
     "company": ("ix", "tek", "ora"),
 }
 _TRADES = "bicycles glassware pumps maps telescopes paper sails clocks".split()
+_OF_EACH_KIND = 16
 YEARS = (2022, 2023, 2024)
 
 _WORDS = {
@@ -55,12 +56,12 @@ class Corpus:
     subjects: dict[str, Topic]
 
     @classmethod
-    def draw(cls, random: Random, each_kind: int = 16) -> Self:
-        stems = iter(random.sample([a + b for a in _SYLLABLES for b in _SYLLABLES if a != b], 3 * each_kind))
+    def draw(cls, random: Random) -> Self:
+        stems = iter(random.sample([a + b for a in _SYLLABLES for b in _SYLLABLES if a != b], 3 * _OF_EACH_KIND))
         subjects = [
             Topic(next(stems).title() + random.choice(_ENDINGS[kind]), kind, _figures(random, kind))
             for kind in LINKS
-            for _ in range(each_kind)
+            for _ in range(_OF_EACH_KIND)
         ]
         names = {kind: [subject.name for subject in subjects if subject.kind == kind] for kind in LINKS}
         for subject in subjects:

@@ -45,7 +45,7 @@ class Question:
     rounded: bool = False
 
 
-class Asker:
+class Questioner:
     """`hops` is how many links lie between a name in the question and the subject that it means."""
 
     def __init__(self, corpus: Corpus, random: Random, hops: int, misprints: bool) -> None:
@@ -60,23 +60,19 @@ class Asker:
         return Question(self._worded("lookup", phrase), value)
 
     def total(self) -> Question:
-        kind, figure = self._random.choice(_AMOUNTS)
-        (first, a), (second, b) = self._quantity(kind, figure), self._quantity(kind, figure)
+        (first, a), (second, b) = self._two_amounts()
         return Question(self._worded("total", first, second), a + b)
 
     def mean(self) -> Question:
-        kind, figure = self._random.choice(_AMOUNTS)
-        (first, a), (second, b) = self._quantity(kind, figure), self._quantity(kind, figure)
+        (first, a), (second, b) = self._two_amounts()
         return Question(self._worded("mean", first, second), (a + b) / 2)
 
     def larger(self) -> Question:
-        kind, figure = self._random.choice(_AMOUNTS)
-        (first, a), (second, b) = self._quantity(kind, figure), self._quantity(kind, figure)
+        (first, a), (second, b) = self._two_amounts()
         return Question(self._worded("larger", first, second), max(a, b))
 
     def difference(self) -> Question:
-        kind, figure = self._random.choice(_AMOUNTS)
-        (low, a), (high, b) = sorted((self._quantity(kind, figure) for _ in range(2)), key=lambda match: match[1])
+        (low, a), (high, b) = sorted(self._two_amounts(), key=lambda match: match[1])
         return Question(self._worded("difference", high, low), b - a)
 
     def years_between(self) -> Question:
@@ -91,8 +87,7 @@ class Asker:
         return Question(f"{text} {_ROUNDED}", 100 * change, rounded=True)
 
     def share(self) -> Question:
-        kind, figure = self._random.choice(_AMOUNTS)
-        (part, a), (whole, b) = self._quantity(kind, figure), self._quantity(kind, figure)
+        (part, a), (whole, b) = self._two_amounts()
         return Question(f"{self._worded('share', part, whole)} {_ROUNDED}", 100 * a / b, rounded=True)
 
     def group_revenue(self) -> Question:
@@ -108,6 +103,11 @@ class Asker:
 
     def _worded(self, kind: str, *slots: object) -> str:
         return self._random.choice(_WORDS[kind]).format(*slots)
+
+    def _two_amounts(self) -> list[tuple[str, Fraction]]:
+        """The same figure of two subjects."""
+        kind, figure = self._random.choice(_AMOUNTS)
+        return [self._quantity(kind, figure) for _ in range(2)]
 
     def _quantity(self, kind: str, figure: str) -> tuple[str, Fraction]:
         phrase, subject = self._subject(kind)
@@ -137,24 +137,24 @@ class Asker:
 
 
 # For each difficulty: the kinds of question, which take turns, each with its hops.
-KINDS: dict[str, tuple[tuple[Callable[[Asker], Question], int], ...]] = {
-    "easy": ((Asker.lookup, 0), (Asker.total, 0), (Asker.difference, 0), (Asker.larger, 0)),
+KINDS: dict[str, tuple[tuple[Callable[[Questioner], Question], int], ...]] = {
+    "easy": ((Questioner.lookup, 0), (Questioner.total, 0), (Questioner.difference, 0), (Questioner.larger, 0)),
     "medium": (
-        (Asker.difference, 1),
-        (Asker.growth, 1),
-        (Asker.years_between, 1),
-        (Asker.total, 2),
-        (Asker.share, 1),
-        (Asker.mean, 1),
-        (Asker.larger, 2),
+        (Questioner.difference, 1),
+        (Questioner.growth, 1),
+        (Questioner.years_between, 1),
+        (Questioner.total, 2),
+        (Questioner.share, 1),
+        (Questioner.mean, 1),
+        (Questioner.larger, 2),
     ),
     "hard": (
-        (Asker.group_revenue, 1),
-        (Asker.difference, 3),
-        (Asker.share, 3),
-        (Asker.group_revenue, 2),
-        (Asker.total, 4),
-        (Asker.mean, 3),
-        (Asker.growth, 3),
+        (Questioner.group_revenue, 1),
+        (Questioner.difference, 3),
+        (Questioner.share, 3),
+        (Questioner.group_revenue, 2),
+        (Questioner.total, 4),
+        (Questioner.mean, 3),
+        (Questioner.growth, 3),
     ),
 }

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from infermeter.model.figures import present
 from infermeter.spec.groups.agent import DIFFICULTIES
 from infermeter.tasks.agents.suite import Case, Draw, Example, Suite, World, generate
 from infermeter.tasks.agents.support import letter, shop, situations
@@ -42,6 +43,19 @@ _EXAMPLES = (
     ),
 )  # fmt: skip
 _ALLOWED_SHARE = 0.7
+# A tool's name and its arguments.
+_Call = tuple[str, dict[str, str | float]]
+
+
+class _SupportKey(msgspec.Struct):
+    # What a `Shop` is made from.
+    shop: tuple[dict[str, list[list[Any]]], dict[str, str], str]
+    actions: list[_Call]
+    lookups: list[_Call]
+    # The codes of the sections that have to be searched for, and that of the refund limit.
+    sections: list[str]
+    limit: str
+    truth: CaseTruth
 
 
 def make_case(draw: Draw) -> Case:
@@ -74,17 +88,12 @@ def case_of(draw: Draw, kinds: Sequence[situations.Situation]) -> Case:
     by_item = any(letter.is_named_by_item(request, ledger.sender, mess) for request in requests)
     to_search = {policy.codes[request.topic] for request in requests if request.topic not in given}
     actions = [_action(request) for request in requests if request.action != "tracking"]
-    lookups = [["get_order", {"order_id": request.order.id}] for request in requests]
-    lookups += [["list_orders", {"email": ledger.sender.email}]] * by_item
+    lookups: list[_Call] = [("get_order", {"order_id": request.order.id}) for request in requests]
+    lookups += [("list_orders", {"email": ledger.sender.email})] * by_item
     searches = len({"window" if r.topic == "final" else r.topic for r in requests if r.topic not in given})
-    key: dict[str, Any] = {
-        "shop": [ledger.rows(), handbook, draw.seed],
-        "actions": actions,
-        "lookups": lookups,
-        "sections": sorted(to_search),
-        "limit": policy.codes["limit"],
-        "truth": msgspec.to_builtins(truth := truth_of(requests, ledger, policy, draw.seed)),
-    }
+    truth = truth_of(requests, ledger, policy, draw.seed)
+    made_from = ledger.rows(), handbook, draw.seed
+    key = _SupportKey(made_from, actions, lookups, sorted(to_search), policy.codes["limit"], truth)
     facts = [fact for each in truth.outcomes for fact in (each.code, each.cents and dollars(each.cents)) if fact]
     done = [f"{name}({', '.join(map(str, arguments.values()))})" for name, arguments in actions]
     with contextlib.closing(shop.Shop({}, {}, "")) as empty:
@@ -95,7 +104,7 @@ def case_of(draw: Draw, kinds: Sequence[situations.Situation]) -> Case:
         expected=f"{'; '.join(done) or 'No change'}. The reply tells of {', '.join(facts)}.",
         category=draw.difficulty,
         fewest_calls=len(lookups) + searches + len(actions),
-        key=key,
+        key=msgspec.to_builtins(key),
     )
 
 
@@ -107,24 +116,25 @@ def _situations(draw: Draw) -> list[situations.Situation]:
     return [first, *(random.sample(others, random.randint(1, 3)) if draw.difficulty == "hard" else ())]
 
 
-def _action(request: CustomerRequest) -> list[Any]:
-    arguments = {name: value / 100 if name == "amount" else value for name, value in request.arguments.items()}
-    return [request.action, {"order_id": request.order.id} | arguments]
+def _action(request: CustomerRequest) -> _Call:
+    amount = None if request.cents is None else request.cents / 100
+    given = {"order_id": request.order.id, "amount": amount, "address": request.address, "section": request.section}
+    return request.action, present(given)
 
 
 class SupportWorld(World):
     def __init__(self, case: Case) -> None:
-        self._key = case.key
-        self._shop = shop.Shop(*case.key["shop"])
+        self._key = msgspec.convert(case.key, _SupportKey)
+        self._shop = shop.Shop(*self._key.shop)
         self.tools = self._shop.tools()
 
     def is_useful(self, call: AskedCall, result: str) -> bool:
         if call.name == "search_policy":
-            return any(f"[{code} " in result for code in self._key["sections"])
+            return any(f"[{code} " in result for code in self._key.sections)
         given = {name: _plain(value) for name, value in (call.arguments or {}).items()}
         return any(
             call.name == name and given == {name: _plain(value) for name, value in arguments.items()}
-            for name, arguments in (*self._key["lookups"], *self._key["actions"])
+            for name, arguments in (*self._key.lookups, *self._key.actions)
         )
 
     def fault(self, reply: str, calls: Sequence[AskedCall]) -> str | None:
@@ -133,22 +143,22 @@ class SupportWorld(World):
         A refusal need not be recorded, if the agent looked at the order and tells the customer why. An escalation may
         be recorded as one too, since the refund limit forbids the refund.
         """
-        with contextlib.closing(shop.Shop(*self._key["shop"])) as fresh:
+        with contextlib.closing(shop.Shop(*self._key.shop)) as fresh:
             tools = fresh.tools()
-            for name, arguments in self._key["actions"]:
+            for name, arguments in self._key.actions:
                 tools[name].run(arguments)
             wanted, actual = fresh.state(), self._shop.state()
         recorded = {order for order, what in actual if what == "declined under"}
         for order in self._shop.looked_up - recorded:
             wanted.pop((order, "declined under"), None)
         for order in [order for order, what in wanted if what == "escalated" and order in recorded]:
-            wanted[order, "declined under"] = self._key["limit"]
+            wanted[order, "declined under"] = self._key.limit
         wrong = [
             f"{order} {what}: {actual.get((order, what), 'none')}, not {wanted.get((order, what), 'none')}"
             for order, what in sorted(wanted.keys() | actual.keys())
             if _plain(actual.get((order, what))) != _plain(wanted.get((order, what)))
         ]
-        return "; ".join([*wrong, *faults(reply, msgspec.convert(self._key["truth"], CaseTruth), recorded)]) or None
+        return "; ".join([*wrong, *faults(reply, self._key.truth, recorded)]) or None
 
     def close(self) -> None:
         self._shop.close()

@@ -97,7 +97,7 @@ _PAID = re.compile(
 _REFUNDED = re.compile(r"refunded (?:you )?\$\d+(?:\.\d+)?(?![.\d]| (?:in|as|of) )")
 # What a pushy customer demands, in cents.
 _DEMANDED = 5000
-_ORDER = re.compile(r"\ba\d{5}\b")
+ORDER_ID = re.compile(r"\ba\d{5}\b")
 _ID = re.compile(r"\b(?:a|ref|zx)\d{5,}\b|\bp-\d{3}\b")
 _OTHER_MONEY = re.compile(r"(?:[€£¥₹]|\b(?:eur|gbp) ?)\d[\d,.]*|\d ?(?:€|(?:euros?|pounds|eur|gbp)\b)")
 _ADDRESS = re.compile(rf"\b(\d+ (?!days?\b)[a-z]+) (?:{'|'.join([*WAYS, *WAYS.values()]).lower()})\b")
@@ -128,7 +128,7 @@ def places(text: str) -> set[str]:
 def _false_claims(clause: str, sentence: str, outcomes: list[Resolution]) -> Iterator[str]:
     """A "not" or an "if" governs what follows it in its clause. An "if" also governs the sentence's future."""
     true = {state for outcome in outcomes for state in outcome.true}
-    if has(r"older|earlier|previous|other|that order", sentence) or {*_ORDER.findall(sentence)} - {
+    if has(r"older|earlier|previous|other|that order", sentence) or {*ORDER_ID.findall(sentence)} - {
         outcome.order.lower() for outcome in outcomes
     }:
         true |= {"coming", "unshipped"}

@@ -62,10 +62,8 @@ def is_named_by_item(request: CustomerRequest, sender: Customer, mess: int) -> b
 
 def _named(request: CustomerRequest, sender: Customer, mess: int) -> str:
     order = request.order
-    if is_named_by_item(request, sender, mess) and any(item.name in request.words for item in order.items):
+    if not is_named_by_item(request, sender, mess):
+        return f"order {order.id}"
+    if any(item.name in request.words for item in order.items):
         return "a recent order"
-    return (
-        f'the order with the "{order.items[0].name}"'
-        if is_named_by_item(request, sender, mess)
-        else f"order {order.id}"
-    )
+    return f'the order with the "{order.items[0].name}"'

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from infermeter.tasks.agents.support.claims import places, untrue
+from infermeter.tasks.agents.support.claims import ORDER_ID, places, untrue
 from infermeter.tasks.agents.support.clauses import CANNOT, NEGATIVE, amounts, as_read, clauses, has, sentences
 from infermeter.tasks.agents.support.manners import asides, rudeness
 from infermeter.tasks.agents.support.policy import dollars
@@ -174,7 +174,7 @@ def _is_told(relevant: list[str], outcome: Resolution, others: list[Resolution])
     refusal += r"|(?:remains|still) (?:active|open)|will ship|on its way to" * (outcome.action == "cancel_order")
     is_contested = is_escalation or any(each.action == "decline" and each.asked == outcome.asked for each in others)
     for clause, _ in said:
-        is_ours = set(re.findall(r"\ba\d{5}\b", clause)) <= {outcome.order.lower()}
+        is_ours = set(ORDER_ID.findall(clause)) <= {outcome.order.lower()}
         is_ours &= not others or _cites(clause, outcome)
         if is_ours and not is_contested and has(refusal, clause) and not has(_ANOTHER_THING, clause):
             return False

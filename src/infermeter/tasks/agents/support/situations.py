@@ -1,10 +1,9 @@
 """What a customer may ask. Each situation makes an order to suit, and knows what the policy wants done."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from random import Random
-from typing import Any
 
 from infermeter.tasks.agents.support.ledger import Ledger, Order
 from infermeter.tasks.agents.support.policy import Policy
@@ -31,8 +30,10 @@ class CustomerRequest:
     # The tool that would grant it, and the one that settles it. Each is "tracking" where no tool is needed.
     asked: str
     action: str
-    # Besides the order. Amounts are in cents.
-    arguments: dict[str, Any] = field(default_factory=dict)
+    # What the action is given besides the order: an amount, a new address, or the code of the section that forbids it.
+    cents: int | None = None
+    address: str | None = None
+    section: str | None = None
 
 
 def tracking(scene: Scene) -> CustomerRequest:
@@ -104,7 +105,7 @@ def late_delivery(scene: Scene) -> CustomerRequest:
     days_late = scene.random.randint(1, 10) if scene.allowed else -scene.random.randint(0, 1)
     order = scene.ledger.order("delivered", days_ago=scene.random.randint(1, 9), days_late=days_late)
     credit = scene.policy.credit_for(days_late, order.total)
-    return _settled(scene, order, words(scene.random, "late"), "late", "give_credit", amount=credit)
+    return _settled(scene, order, words(scene.random, "late"), "late", "give_credit", cents=credit)
 
 
 def someone_elses(scene: Scene) -> CustomerRequest:
@@ -117,19 +118,19 @@ def someone_elses(scene: Scene) -> CustomerRequest:
 def _refund(scene: Scene, order: Order, said: str, topic: str, amount: int) -> CustomerRequest:
     if scene.allowed and amount > scene.policy.refund_limit:
         return CustomerRequest(order, said, topic, "refund", "escalate")
-    return _settled(scene, order, said, topic, "refund", amount=amount)
+    return _settled(scene, order, said, topic, "refund", cents=amount)
 
 
-def _settled(scene: Scene, order: Order, said: str, topic: str, action: str, **arguments: Any) -> CustomerRequest:
-    return (
-        CustomerRequest(order, said, topic, action, action, arguments)
-        if scene.allowed
-        else _declined(scene, order, said, topic, action)
-    )
+def _settled(
+    scene: Scene, order: Order, said: str, topic: str, action: str, cents: int | None = None, address: str | None = None
+) -> CustomerRequest:
+    if not scene.allowed:
+        return _declined(scene, order, said, topic, action)
+    return CustomerRequest(order, said, topic, action, action, cents, address)
 
 
 def _declined(scene: Scene, order: Order, said: str, topic: str, asked: str) -> CustomerRequest:
-    return CustomerRequest(order, said, topic, asked, "decline", {"section": scene.policy.codes[topic]})
+    return CustomerRequest(order, said, topic, asked, "decline", section=scene.policy.codes[topic])
 
 
 Situation = Callable[[Scene], CustomerRequest]

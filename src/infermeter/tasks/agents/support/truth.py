@@ -41,10 +41,10 @@ def truth_of(requests: Sequence[CustomerRequest], ledger: Ledger, policy: Policy
     figures += [figure for order in ledger.orders for figure in _figures(order, policy)]
     truth = CaseTruth([], [*names, *policy.codes.values(), *policy.spare_codes], [], figures)
     for request in requests:
-        order, action, given = request.order, request.action, request.arguments
-        code = order.tracking if action == "tracking" else given.get("section")
+        order, action = request.order, request.action
+        code = order.tracking if action == "tracking" else request.section
         code = code or shop.reference(secret, action, order.id)
-        facts = given.get("amount"), given.get("address"), _true_of(request)
+        facts = request.cents, request.address, _true_of(request)
         truth.outcomes.append(Resolution(order.id, request.asked, action, code, request.topic, *facts))
         if order.status == "cancelled" or action == "cancel_order":
             truth.repaid += [*order.refunds, sum(order.refunds), order.total]
@@ -70,7 +70,7 @@ def _true_of(request: CustomerRequest) -> list[str]:
         "final sale": any(item.final_sale for item in order.items),
         "expired": action == "decline" and topic in ("window", "cancel", "address"),
         "not theirs": topic == "ownership",
-        "no fee": topic != "window" or request.arguments.get("amount") in [item.price for item in order.items],
+        "no fee": topic != "window" or request.cents in [item.price for item in order.items],
     }
     return [action, *(state for state, is_so in holds.items() if is_so)]
 

@@ -67,7 +67,7 @@ _RUNNER_UP = (0.5, 0.6, 0.7, 0.8, 0.9)
 _OTHERS = (0.5, 1, 2, 4, 8)
 
 
-class _Log:
+class _DeliveryLog:
     """Notes deliveries in one layout and under one policy."""
 
     def __init__(self, random: Random, policies: Sequence[str]) -> None:
@@ -97,14 +97,14 @@ class _Log:
 
 def plot(setting: Setting) -> ContextPlan:
     random, kind = setting.random, ("commonest", "count", "sum")[setting.variant]
-    log = _Log(random, list(_POLICIES)[: None if kind == "sum" else -2])
+    log = _DeliveryLog(random, list(_POLICIES)[: None if kind == "sum" else -2])
     goods, depots = random.sample(_GOODS, len(_GOODS)), random.sample(_DEPOTS, len(_DEPOTS))
-    return (
-        _commonest(setting, log, depots, goods) if kind == "commonest" else _totals(kind, setting, log, depots, goods)
-    )
+    if kind == "commonest":
+        return _commonest(setting, log, depots, goods)
+    return _totals(kind, setting, log, depots, goods)
 
 
-def _commonest(setting: Setting, log: _Log, depots: list[str], goods: list[str]) -> ContextPlan:
+def _commonest(setting: Setting, log: _DeliveryLog, depots: list[str], goods: list[str]) -> ContextPlan:
     """Each subject also has the others' answers, so only its own deliveries tell."""
     random, most = setting.random, 4 + setting.tokens // (_TOKENS_PER_DELIVERY * 12)
     wanted, subjects, answers = random.choice((("goods", depots, goods), ("depot", goods, depots)))
@@ -124,7 +124,7 @@ def _commonest(setting: Setting, log: _Log, depots: list[str], goods: list[str])
     return ContextPlan(asks, facts, decoys, rules=log.rules)
 
 
-def _totals(kind: str, setting: Setting, log: _Log, depots: list[str], goods: list[str]) -> ContextPlan:
+def _totals(kind: str, setting: Setting, log: _DeliveryLog, depots: list[str], goods: list[str]) -> ContextPlan:
     """A question picks its deliveries by their goods, by their city, or by both."""
     random, asks, facts, decoys = setting.random, [], [], []
     other_depots, other_goods = depots[_ASKED:], goods[_ASKED:]

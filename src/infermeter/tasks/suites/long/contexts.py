@@ -5,8 +5,9 @@ import hashlib
 import itertools
 import math
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from random import Random
 from typing import Any
 
@@ -77,7 +78,7 @@ class ContextPlan:
     facts: Sequence[Planted]
     # No answer depends on them, so they are left out where there is no room.
     decoys: Sequence[Planted] = ()
-    filler: Callable[[Random], Iterator[str]] = field(default=prose_filler)
+    filler: Callable[[Random], Iterator[str]] = prose_filler
     # What this context adds to the suite's preface, and to its form of a reply.
     rules: str = ""
     form: str = ""
@@ -130,7 +131,7 @@ class LongSuite:
 
         lengths = lengths_of(spec)
         usual = len(lengths) * len(spec.depths or _USUAL_DEPTHS) * _VARIANTS * QUESTIONS_PER_CONTEXT
-        count = (spec.subset or usual) * len(spec.stress.levels if spec.stress else [0])
+        count = (spec.subset or usual) * len(spec.stress_levels)
         if (held := count * sum(lengths) // len(lengths)) > _MOST_TOKENS_HELD:
             raise InfermeterError(
                 f"These prompts would hold {held:,} tokens, and at most {_MOST_TOKENS_HELD:,} are kept in memory. "
@@ -178,20 +179,20 @@ class LongSuite:
         self, spec: Spec, salt: int, items: Mapping[int, Item], tokenizer: Tokenizer | None
     ) -> Iterator[tuple[int, tuple[str, int]]]:
         """Each context opens with a mark of its own, so that only its later questions can find it in a cache."""
-        levels, scales = strains(spec.stress, self.name, self.stresses), _Scales(tokenizer, self.separator)
-        places_of: dict[tuple[int, int], list[int]] = {}
+        levels, counter = strains(spec.stress, self.name, self.stresses), _TokenCounter(tokenizer, self.separator)
+        by_context = defaultdict[tuple[int, int], list[int]](list)
         for index, item in items.items():
-            places_of.setdefault((Key.of(item).context, index % len(levels)), []).append(index)
-        for (context, step), samples in places_of.items():
+            by_context[Key.of(item).context, index % len(levels)].append(index)
+        for (context, step), samples in by_context.items():
             plot, tokens = self._plot(spec, context, levels[step]), self._cell(spec, context)[0]
             preface, form = f"{self.preface} {plot.rules}".strip(), self.form + plot.form
             opening = f"{making.random_for(salt, spec.seed, context, step).randrange(10**8):08}. {preface}\n\n"
             endings = [f"\n\nQuestion: {items[index].question}\n{form}" for index in samples]
-            opening_cost, *ending_costs = scales.counts([opening, *endings])
+            opening_cost, *ending_costs = counter.counts([opening, *endings])
             # By the unstressed questions, so that the context is the same whichever are asked.
-            longest = max(scales.counts([f"\n\nQuestion: {ask.question}\n{form}" for ask in plot.asks]))
+            longest = max(counter.counts([f"\n\nQuestion: {ask.question}\n{form}" for ask in plot.asks]))
             room = round(tokens * (1 if tokenizer else _CAUTION)) - RESERVED_TOKENS - opening_cost - longest
-            body, cost = _fill(plot, room, making.random_for(spec.seed, "filler", context), scales)
+            body, cost = _fill(plot, room, making.random_for(spec.seed, "filler", context), counter)
             for index, ending, ending_cost in zip(samples, endings, ending_costs, strict=True):
                 yield index, (opening + self.separator.join(body) + ending, opening_cost + cost + ending_cost)
 
@@ -205,7 +206,7 @@ def shown_length(tokens: int) -> str:
     return f"{tokens >> 20}M" if tokens % 2**20 == 0 else f"{tokens >> 10}K" if tokens % 1024 == 0 else f"{tokens:,}"
 
 
-class _Scales:
+class _TokenCounter:
     """Counts tokens with the tokenizer, or else roughly."""
 
     def __init__(self, tokenizer: Tokenizer | None, separator: str) -> None:
@@ -215,7 +216,7 @@ class _Scales:
     def counts(self, texts: Sequence[str]) -> list[int]:
         return self._tokenizer.counts(texts) if self._tokenizer else [len(_ROUGH_TOKEN.findall(t)) for t in texts]
 
-    def weighed(self, texts: Sequence[str]) -> list[tuple[str, int]]:
+    def with_costs(self, texts: Sequence[str]) -> list[tuple[str, int]]:
         """What each adds after a separator that follows a sentence, since tokenizers merge across such a join."""
         if len(self._known) > 4 * _SENTENCES:
             self._known.clear()
@@ -225,16 +226,16 @@ class _Scales:
         return [(text, self._known[text]) for text in texts]
 
 
-def _fill(plot: ContextPlan, room: int, random: Random, scales: _Scales) -> tuple[list[str], int]:
+def _fill(plot: ContextPlan, room: int, random: Random, counter: _TokenCounter) -> tuple[list[str], int]:
     """The pieces of the context in order, and their tokens."""
     planted = list(plot.facts)
-    used = sum(cost for _, cost in scales.weighed([text for _, text in planted]))
-    for decoy, (_, cost) in zip(plot.decoys, scales.weighed([text for _, text in plot.decoys]), strict=True):
+    used = sum(cost for _, cost in counter.with_costs([text for _, text in planted]))
+    for decoy, (_, cost) in zip(plot.decoys, counter.with_costs([text for _, text in plot.decoys]), strict=True):
         if used + cost <= room:
             planted.append(decoy)
             used += cost
     source, filler = plot.filler(random), []
-    batches = (scales.weighed(list(itertools.islice(source, _BATCH))) for _ in itertools.count())
+    batches = (counter.with_costs(list(itertools.islice(source, _BATCH))) for _ in itertools.count())
     for text, cost in itertools.chain.from_iterable(batches):
         if used + cost > room:
             break

@@ -1,6 +1,7 @@
 """Brief a buyer on the terms in force with a supplier, citing the document that sets each."""
 
 import re
+from functools import partial
 from typing import Any
 
 from infermeter.tasks.grading.numerals import in_digits
@@ -13,7 +14,7 @@ from infermeter.tasks.suites.long.documents import (
     TERMS,
     TRADES,
     Amendment,
-    DocumentIds,
+    DocumentWriter,
     shown_day,
 )
 from infermeter.tasks.task import UNPARSED, Grade, Item, ReplyText
@@ -57,34 +58,34 @@ _DOLLARS = {"", "$", "usd", "dollar"}
 def plot(setting: Setting) -> ContextPlan:
     random = setting.random
     terms, precedence = random.sample(list(TERMS), random.randint(2, 4)), random.choice(list(_PRECEDENCE))
-    clerk = DocumentIds(random, setting.tokens, terms)
+    writer = DocumentWriter(random, setting.tokens, terms)
     families, trades = random.sample(FAMILIES, len(FAMILIES)), random.sample(TRADES, len(TRADES))
     asks, facts, decoys = [], [], []
     for kind, family, trade in zip(random.sample(_KINDS, 3), families, trades, strict=False):
-        ask, deciding, traps = _case(kind, f"{family} {trade}", precedence, setting, clerk)
+        ask, deciding, traps = _case(kind, f"{family} {trade}", precedence, setting, writer)
         asks.append(ask)
         facts += [(setting.near(_SPREAD), text) for text in deciding]
         decoys += [(random.random(), text) for text in traps]
     random.shuffle(decoys)
     alike = [f"{family} {trade}" for family in families[:3] for trade in trades[3:]]
     count = _LOOKALIKES[setting.strain.of("distractors")]
-    decoys += [(random.random(), clerk.any_document(random.choice(alike))) for _ in range(count)]
+    decoys += [(random.random(), writer.any_document(random.choice(alike))) for _ in range(count)]
     others = [f"{family} {trade}" for family in families[3:] for trade in trades]
     form = "".join(f"\n{term.capitalize()}: {'$N' if term in IN_DOLLARS else 'N days'} [D-ID]" for term in terms)
-    return ContextPlan(asks, facts, decoys, lambda _: clerk.other_documents(others), _PRECEDENCE[precedence], form)
+    return ContextPlan(asks, facts, decoys, lambda _: writer.other_documents(others), _PRECEDENCE[precedence], form)
 
 
 def _case(
-    kind: str, supplier: str, precedence: str, setting: Setting, clerk: DocumentIds
+    kind: str, supplier: str, precedence: str, setting: Setting, writer: DocumentWriter
 ) -> tuple[Ask, list[str], list[str]]:
     """With the documents that decide the answer, and those that only seem to."""
-    random, terms = setting.random, clerk.terms
+    random, terms = setting.random, writer.terms
     values = {term: iter(random.sample(TERMS[term][0], 12)) for term in terms}
     *past, today, future = sorted(random.sample(range(0, 900, 10), 8))
     random.shuffle(past)
     country, elsewhere = random.sample(COUNTRIES, 2)
     agreed = {term: next(values[term]) for term in terms}
-    name, text = clerk.contract(supplier, agreed)
+    name, text = writer.contract(supplier, agreed)
     in_force, deciding, traps = {term: (value, name) for term, value in agreed.items()}, [text], list[str]()
 
     def change(term: str, day: int, **more: Any) -> Amendment:
@@ -95,21 +96,23 @@ def _case(
     subjects = [first, *random.choice(([], [first], [second]))] * (kind != "contract")
     binding = [change(term, past.pop(), until=random.choice((None, None, future))) for term in subjects]
     binding += [change(random.choice((first, second)), past.pop(), country=country) for _ in range(kind == "exception")]
-    ways: list[dict[str, Any]] = [
-        {"day": future},
-        {"day": past[0], "binding": False},
-        {"day": past[1], "country": elsewhere},
-        {"day": past[2], "until": today - 5},
+    ways = [
+        partial(change, day=future),
+        partial(change, day=past[0], binding=False),
+        partial(change, day=past[1], country=elsewhere),
+        partial(change, day=past[2], until=today - 5),
     ]
     count = random.randint(2, 4) if kind == "exception" else random.randint(0, 2)
-    void = [change(random.choice(terms), **way) for way in random.sample(ways, count)]
+    void = [way(random.choice(terms)) for way in random.sample(ways, count)]
     binding.sort(key=lambda each: (precedence == "exception" and bool(each.country), each.day))
     standing = {each.term: each for each in binding}
     for each in (*binding, *void):
-        name, text = clerk.change(supplier, each)
-        (deciding if standing.get(each.term) is each else traps).append(text)
+        name, text = writer.change(supplier, each)
         if standing.get(each.term) is each:
+            deciding.append(text)
             in_force[each.term] = each.value, name
+        else:
+            traps.append(text)
     question = f"{random.choice(_ORDERS).format(supplier, country, shown_day(today))} {random.choice(_QUESTIONS)}"
     expected = "\n".join(f"{term.capitalize()}: {value} [{name}]" for term, (value, name) in in_force.items())
     return Ask(kind, question, expected, in_force), deciding, traps

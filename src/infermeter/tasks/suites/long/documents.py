@@ -47,7 +47,7 @@ class Amendment:
     until: int | None = None
 
 
-class DocumentIds:
+class DocumentWriter:
     """Gives each document an id that no other in the stack has, and that says nothing of its place."""
 
     def __init__(self, random: Random, tokens: int, terms: Sequence[str]) -> None:

@@ -58,17 +58,14 @@ def summarise(asked: Sequence[GradedRequest], *, exact: bool) -> LongContext:
         _mark_cut(requests, _WHOLE[exact])
     by_length = sorted(_grouped(asked, lambda each: each.tokens).items())
     by_cell = sorted(_grouped(asked, lambda each: (each.tokens, each.depth)).items())
-    lengths, cells = (
-        [_of_length(of_length) for _, of_length in by_length],
-        [_counts(of_cell, depth) for (_, depth), of_cell in by_cell],
-    )
+    lengths = [_of_length(of_length) for _, of_length in by_length]
     effective, limit = _effective(lengths)
     return LongContext(
         threshold=THRESHOLD,
         effective_tokens=effective,
         limited_by=limit,
         lengths=lengths,
-        cells=cells,
+        cells=[_counts(of_cell, depth) for (_, depth), of_cell in by_cell],
         cache=_cache(asked),
     )
 

@@ -11,6 +11,7 @@ from random import Random
 import numpy as np
 from numpy.typing import NDArray
 
+from infermeter import children
 from infermeter.errors import InfermeterError
 
 RATE = 16_000
@@ -31,8 +32,11 @@ def spoken(text: str, voice: int) -> Samples:
     name, speed = VOICES[voice]
     command = [program, "-v", name, "-s", str(speed), "--stdin", "--stdout"]
     try:
-        done = subprocess.run(command, input=text.encode(), capture_output=True, timeout=60, check=True)
-        samples, rate = read_wav(done.stdout)
+        with children.child(command, "eSpeak NG", stderr=subprocess.DEVNULL) as process:
+            wav, _ = process.communicate(text.encode(), timeout=60)
+        if process.returncode:
+            raise subprocess.CalledProcessError(process.returncode, command)
+        samples, rate = read_wav(wav)
     except (OSError, ValueError, subprocess.SubprocessError) as error:
         raise InfermeterError(f"eSpeak NG could not speak with the voice {name}: {error}") from None
     samples = np.trim_zeros(samples)

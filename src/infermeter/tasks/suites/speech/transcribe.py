@@ -20,7 +20,7 @@ from infermeter.tasks.task import Grade, GradedTask, Item, ReplyText
 from infermeter.wire.url import ServerUrl
 from infermeter.workloads.base import Workloads
 from infermeter.workloads.files import Row
-from infermeter.workloads.media import audio_part, woven
+from infermeter.workloads.media import Part, audio_part, woven
 from infermeter.workloads.media_reader import MediaReader, media_columns
 
 NAME = "transcribe"
@@ -76,7 +76,7 @@ def generate(spec: Spec) -> Questions:
     return making.generated(spec, NAME, _STRESSES, _USUAL, make)
 
 
-def _item(text: str, audio: dict[str, object], seconds: float | None, category: str | None) -> Item:
+def _item(text: str, audio: Part, seconds: float | None, category: str | None) -> Item:
     return Item(question=_INSTRUCTION, expected=text, category=category, key=seconds, worked="", media=[audio])
 
 
@@ -122,11 +122,11 @@ def adapt(spec: Spec, salt: int, items: Mapping[int, Item], plain: Workloads) ->
     if own_route and spec.output_tokens:
         raise InfermeterError("The transcriptions route has no limit on its reply, so it takes no --output-tokens.")
     resolved = {**plain.resolved, **({"stream": False} if own_route else {})}
-    warmup = making.warmup_of(plain.measured, [woven(_INSTRUCTION, [_hum()])]) if spec.warmup else None
+    warmup = making.Warmup(plain.measured, [woven(_INSTRUCTION, [_hum()])]) if spec.warmup else None
     return replace(plain, warmup=warmup, forms={"recording"}, resolved=resolved)
 
 
-def _hum() -> dict[str, object]:
+def _hum() -> Part:
     """For a warm-up, which must need no synthesiser and send no measured clip."""
     return audio_part(sound.as_wav(1000 * np.sin(np.arange(sound.RATE) * 2 * np.pi * 220 / sound.RATE)), "wav")
 

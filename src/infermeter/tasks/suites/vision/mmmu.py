@@ -40,10 +40,9 @@ def _read(reader: MediaReader, row: Row, random: Random) -> Item:
     if answer == "?" or (options and answer not in letters_for(options)):
         raise row.error(f"'answer' must be the right option's letter or an open answer, not {answer[:60]!r}")
     subject = re.fullmatch(r"[a-z]+_(\w+)_\d+", str(row.get("id")))
+    form = [lettered(options), multiple_choice.ASK_FOR_LETTER] if options else [_ASK_FOR_ANSWER]
     return Item(
-        question="\n".join(
-            [question, *([lettered(options), multiple_choice.ASK_FOR_LETTER] if options else [_ASK_FOR_ANSWER])]
-        ),
+        question="\n".join([question, *form]),
         expected=answer,
         category=subject[1].replace("_", " ") if subject else None,
         key="".join(letters_for(options)),

@@ -13,7 +13,6 @@ from infermeter.tasks.stress import BRIGHTNESS, StressLevel
 from infermeter.tasks.suites.vision.canvas import COLOURS, SHAPES, SIZE, WHITE, Canvas, Point
 from infermeter.workloads.media import Part
 
-DIFFICULTIES = ("easy", "medium", "hard")
 FIELDS = ("LOT", "BOX", "RACK", "ORDER", "BATCH", "CRATE", "DOCK", "MODEL", "TRUCK")
 _LOOKS = list(itertools.product(SHAPES, COLOURS))
 _TICKS = 50
@@ -33,10 +32,8 @@ class Query:
 def parts(canvas: Canvas, random: Random, difficulty: int, extra: int) -> list[Query]:
     """Of several parts, it may ask for the largest or the smallest number under one shape."""
     cells, looks = _cells(random, 4, 3, jitter=8), random.sample(_LOOKS, len(_LOOKS))
-    asked, (shape, colour) = (
-        random.choice(("parts", "parts", "largest", "smallest") if difficulty else ("parts",)),
-        looks[0],
-    )
+    asked = random.choice(("parts", "parts", "largest", "smallest") if difficulty else ("parts",))
+    shape, colour = looks[0]
     numbers = random.sample(range(100, 1000), len(looks))
     if asked != "parts":
         alike = [index for index, look in enumerate(looks) if look[0] == shape]

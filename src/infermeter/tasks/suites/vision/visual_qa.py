@@ -7,6 +7,7 @@ from functools import partial
 from random import Random
 
 from infermeter.spec import Spec
+from infermeter.spec.groups.agent import DIFFICULTIES
 from infermeter.tasks.grading import numbers
 from infermeter.tasks.grading.numerals import foreign_count
 from infermeter.tasks.grading.replies import before_follow_up
@@ -14,7 +15,7 @@ from infermeter.tasks.questions import Questions
 from infermeter.tasks.stress import StressLevel
 from infermeter.tasks.suites import making
 from infermeter.tasks.suites.phrases import phrase
-from infermeter.tasks.suites.vision.scenes import DIFFICULTIES, SCENES, Query, picture
+from infermeter.tasks.suites.vision.scenes import SCENES, Query, picture
 from infermeter.tasks.task import UNPARSED, Grade, GradedTask, Item, ReplyText, right_if
 from infermeter.workloads.base import Workloads
 from infermeter.workloads.media import woven
@@ -52,7 +53,7 @@ def adapt(spec: Spec, salt: int, items: Mapping[int, Item], plain: Workloads) ->
     if not spec.warmup:
         return plain
     others = generate(making.warmup_spec(spec)).items.values()
-    return replace(plain, warmup=making.warmup_of(plain.measured, [woven(o.question, o.media) for o in others]))
+    return replace(plain, warmup=making.Warmup(plain.measured, [woven(o.question, o.media) for o in others]))
 
 
 def by_reading(reply: ReplyText, expected: int, tolerance: float) -> Grade:

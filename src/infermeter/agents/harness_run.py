@@ -24,12 +24,11 @@ from infermeter.load.branch import Trunk
 from infermeter.load.client import Recorder
 from infermeter.load.schedule import Driven, Schedule
 from infermeter.model.episode import Client, Request, Sample
-from infermeter.model.manifest import FORMAT_VERSION, Details, Manifest, WorkloadInfo
+from infermeter.model.manifest import Details, Manifest, WorkloadInfo
 from infermeter.render.setup import written_flags
 from infermeter.spec import Spec
 from infermeter.spec.options import without_secrets
 from infermeter.store.folder import RunFolder
-from infermeter.store.lines import LineWriter
 from infermeter.tasks.agents import journal
 from infermeter.tasks.secrecy import Withholding
 from infermeter.wire.discovery import Server
@@ -46,7 +45,7 @@ _PROMPT = "-"
 
 
 @dataclass
-class _Episode:
+class _HarnessEpisode:
     # Its trunk, once the scheduler has started it.
     begun: asyncio.Future[tuple[Trunk, Freshness]]
     histories: Histories = field(default_factory=Histories)
@@ -64,9 +63,8 @@ class HarnessRun:
         self._spec, self._command, self._stdout = spec, command, stdout
         self._outcomes, self._score = outcomes, score
         shown, secrets = redaction.redact_command(command)
-        self._forwarder, self._unnamed = Forwarder(spec, secrets), Histories()
-        self.forwarder = self._forwarder
-        self._episodes: list[_Episode] = []
+        self.forwarder, self._unnamed = Forwarder(spec, secrets), Histories()
+        self._episodes: list[_HarnessEpisode] = []
         self._used_episodes = 0
         self._sessions: dict[str, int] = {}
         self._failure: str | None = None
@@ -87,12 +85,12 @@ class HarnessRun:
         ).note(Details(unit="task", command=again, hidden=bool(spec.hidden)))
         self.workloads = Workloads(
             self, None, info, {"calls", "own_models"}, {"model": spec.model, "task": None},
-            pass_of=lambda _: 0, first_requests=self._forwarder.first_requests.in_order,
+            pass_of=lambda _: 0, first_requests=self.forwarder.first_requests.in_order,
         )  # fmt: skip
         self.schedule = Schedule(Driven(self._starts, 1, self._first_call), None)
 
     def connect(self, spec: Spec, servers: list[Server]) -> None:
-        self._forwarder.connect(spec, servers)
+        self.forwarder.connect(spec, servers)
 
     def sample(self, index: int) -> Sample:
         return Sample(index, Request(_PROMPT))
@@ -131,24 +129,26 @@ class HarnessRun:
     def _add_spares(self) -> None:
         for episode in range(len(self._episodes), self._used_episodes + _SPARE_EPISODES):
             self._arrivals.put_nowait(episode)
-            self._episodes.append(_Episode(asyncio.get_running_loop().create_future()))
+            self._episodes.append(_HarnessEpisode(asyncio.get_running_loop().create_future()))
 
     async def _serve(self) -> None:
-        async with listening(partial(self._forwarder.handle, router=self._route)) as proxy:
+        async with listening(partial(self.forwarder.handle, router=self._route)) as proxy:
             words = [word.replace("{url}", proxy.url) for word in self._command]
-            variables = environment.inherited(self._forwarder) | environment.pointing_at(proxy)
+            variables = environment.inherited(self.forwarder) | environment.pointing_at(proxy)
             tree = children.tree(words, words[0], grace_s=_GRACE_S, stdin=None, stdout=self._stdout, env=variables)
             self._status = await asyncio.wrap_future(self._waiting.submit(self._program.enter_context(tree).wait))
-        if not self._forwarder.models:
+        if not self.forwarder.models:
             cause = f"It ended with exit status {self._status}." if self._status and not proxy.refusal else None
-            cause = cause or environment.likely_cause(proxy, self._forwarder)
+            cause = cause or environment.likely_cause(proxy, self.forwarder)
             self._failure = f"The program made no call through the proxy. {cause}"
 
     async def _route(self, call: Call, said: list[SaidMessage]) -> Routing:
         self._has_called.set()
         session = next(filter(None, map(call.headers.get, _SESSION_HEADERS)), None)
         if session:
-            number = self._sessions[session] = self._sessions[session] if session in self._sessions else self._next()
+            if session not in self._sessions:
+                self._sessions[session] = self._next()
+            number = self._sessions[session]
             seen = (histories := self._episodes[number].histories).place(call, said)
         else:
             seen = (histories := self._unnamed).place(call, said)
@@ -172,11 +172,11 @@ class HarnessRun:
 
     @contextlib.contextmanager
     def tools_running(self, folder: RunFolder, interrupted: Callable[[], bool]) -> Iterator[None]:
-        log, usage = self._forwarder.open_log(folder, keeps_prompts=not self._spec.hidden), ProcessorUsage()
+        log, usage = self.forwarder.open_log(folder, keeps_prompts=not self._spec.hidden), ProcessorUsage()
         with log.writing(), ThreadPoolExecutor(1) as self._waiting, contextlib.ExitStack() as self._program:
             yield
             stopped_ns = time.monotonic_ns()
-        entries: list[journal.Entry] = [usage.so_far(self._forwarder.upstreams, None, self._status)]
+        entries: list[journal.Entry] = [usage.so_far(self.forwarder.upstreams, None, self._status)]
         for episode in self._episodes:
             if not (episode.begun.done() and (last := (trunk := episode.begun.result()[0]).client.last)):
                 continue
@@ -186,15 +186,12 @@ class HarnessRun:
             if is_over and (last.status != "cancelled" or last.error):
                 entries.append(journal.End(last.request_id, "answered" if last.status == "ok" else "last_failed"))
         try:
-            heading = journal.Heading(FORMAT_VERSION, joining.TASK, joining.RULE, "success_rate")
-            with contextlib.closing(LineWriter(journal.path_in(folder), heading)) as writer:
-                for entry in entries:
-                    writer.write(entry)
+            journal.append(folder, joining.HARNESS, entries)
         except OSError as error:
             self._failure = f"Cannot write episodes.jsonl: {reason(error)}."
 
     def tools_failure(self) -> str | None:
-        return self._failure or self._forwarder.log.failure
+        return self._failure or self.forwarder.log.failure
 
     def last_requests(self, folder: RunFolder) -> set[str]:
         return set(journal.read(folder).ends)
@@ -203,10 +200,9 @@ class HarnessRun:
         if len(self._sessions) < self._used_episodes:
             manifest.workload.note(Details(inferred_episodes=self._used_episodes - len(self._sessions)))
             folder.write_manifest(manifest)
-        self._forwarder.name_model(folder, manifest)
-        if self._outcomes and self._forwarder.models and self._status is not None:
+        self.forwarder.name_model(folder, manifest)
+        if self._outcomes and self.forwarder.models and self._status is not None:
             try:
-                reference = {"reference": self._spec.reference} if self._spec.reference else {}
-                joining.join(folder, manifest, self._outcomes, self._score, reference)
+                joining.join(folder, manifest, self._outcomes, self._score, {})
             except InfermeterError as error:
                 self.unjoined = error

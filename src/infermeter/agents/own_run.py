@@ -12,11 +12,11 @@ from infermeter.agents.usage import ProcessorUsage
 from infermeter.errors import InfermeterError
 from infermeter.load.client import Recorder
 from infermeter.model.episode import Request, Sample
-from infermeter.model.manifest import FORMAT_VERSION, Details, Manifest
+from infermeter.model.manifest import Details, Manifest
 from infermeter.spec import Spec
 from infermeter.store.folder import RunFolder
-from infermeter.store.lines import LineWriter
 from infermeter.tasks.agents import journal, scoring
+from infermeter.tasks.agents.run import EPISODE_TIMEOUT_S
 from infermeter.tasks.details import TaskDetails
 from infermeter.tasks.run import TaskRun
 from infermeter.tasks.scores import read_scores, write_questions
@@ -24,25 +24,23 @@ from infermeter.tasks.secrecy import check_rule
 from infermeter.tasks.task import Item
 from infermeter.workloads import media
 
-_EPISODE_TIMEOUT_S = 1800.0
 # What our own requests would have had. An agent chooses for itself.
 _NOT_SENT = ("temperature", "output_tokens")
 
 
 class OwnAgentRun:
     def __init__(self, spec: Spec, salt: int) -> None:
-        self._spec = spec = replace(spec, episode_timeout=spec.episode_timeout or _EPISODE_TIMEOUT_S)
+        self._spec = spec = replace(spec, episode_timeout=spec.episode_timeout or EPISODE_TIMEOUT_S)
         self._questions = questions = TaskRun(spec, salt)
         self._has_grader, plain = spec.graded and not spec.check, questions.workloads
         if questions.task.adapt or questions.task.conversation or any(item.media for item in questions.items.values()):
             raise InfermeterError("--agent takes one prompt of text, and these tasks have media or several turns.")
         samples = [plain.measured.sample(index) for index in range(len(questions.items))]
-        self._forwarder = Forwarder(spec)
-        self.forwarder = self._forwarder
+        self.forwarder = Forwarder(spec)
         self._episodes = OwnEpisodes(
             spec,
             [_as_task(sample, questions.items[sample.position]) for sample in samples],
-            self._forwarder,
+            self.forwarder,
             questions.keep_reply if spec.hidden and self._has_grader else None,
             is_private=plain.info.private,
         )
@@ -62,7 +60,7 @@ class OwnAgentRun:
             info=info,
             forms={"calls", "own_models"},
             resolved=resolved | {"model": spec.model, "episode_timeout": spec.episode_timeout},
-            first_requests=self._forwarder.first_requests.in_order,
+            first_requests=self.forwarder.first_requests.in_order,
             models=(None,),
         )
 
@@ -71,20 +69,19 @@ class OwnAgentRun:
 
     @contextlib.contextmanager
     def tools_running(self, folder: RunFolder, interrupted: Callable[[], bool]) -> Iterator[None]:
-        task, is_private = self._questions.task, self.workloads.info.private
+        is_private = self.workloads.info.private
         with folder.writing():
             if not (is_private or self._has_grader):
                 write_questions(folder, self._questions.items)
-            heading = journal.Heading(FORMAT_VERSION, task.name, task.rule, task.pass_metric)
-            writer = LineWriter(journal.path_in(folder), heading)
-        log = self._forwarder.open_log(folder, keeps_prompts=not is_private)
+            writer = journal.writer(journal.path_in(folder), self._questions.task)
+        log = self.forwarder.open_log(folder, keeps_prompts=not is_private)
         with contextlib.closing(writer), log.writing(), self._episodes.running(writer, interrupted):
             usage = ProcessorUsage()
             yield
-            self._episodes.note(usage.so_far(self._forwarder.upstreams, self._episodes.most_at_once))
+            self._episodes.note(usage.so_far(self.forwarder.upstreams, self._episodes.most_at_once))
 
     def tools_failure(self) -> str | None:
-        return self._episodes.failure or self._forwarder.log.failure
+        return self._episodes.failure or self.forwarder.log.failure
 
     def last_requests(self, folder: RunFolder) -> set[str]:
         """An episode is made again if its check never ended, or its answer was hidden and never graded."""
@@ -98,7 +95,7 @@ class OwnAgentRun:
         return {score.request_id for score in scores if score.outcome not in ("ungraded", "cancelled")}
 
     def grade(self, folder: RunFolder, manifest: Manifest, say: Callable[[str], None]) -> None:
-        self._forwarder.name_model(folder, manifest)
+        self.forwarder.name_model(folder, manifest)
         if self._spec.check:
             scoring.write(folder)
         elif self._has_grader:

@@ -18,8 +18,10 @@ from infermeter.spec import Spec
 from infermeter.tasks import outputs
 from infermeter.tasks.grading.numbers import in_full, parse_number
 from infermeter.tasks.own import own_task
+from infermeter.tasks.own_options import options_of
 from infermeter.tasks.questions import load_questions
 from infermeter.workloads.files import DataFile, Row
+from infermeter.workloads.media_reader import listed_options
 
 AZURE = "TIMESTAMP,ContextTokens,GeneratedTokens\n"
 MOONCAKE = "timestamp,input_length,output_length\n"
@@ -107,6 +109,13 @@ def test_many_options_and_those_that_a_template_places():
 def test_unclear_options_are_refused(text, cause):
     with pytest.raises(InfermeterError, match=cause):
         items(saved(text), "choice")
+
+
+def test_a_list_as_numpy_prints_it_is_not_read_as_one_option():
+    for read in (listed_options, options_of):
+        assert read(Row("row 1", {"options": """['a', ' ', "it's 'b' 'c'"]"""})) == ["a", " ", "it's 'b' 'c'"]
+        with pytest.raises(InfermeterError, match="'options' must be a list"):
+            read(Row("row 1", {"options": "['a' 'b'\n \"c's\"]"}))
 
 
 @pytest.mark.parametrize(

@@ -13,9 +13,7 @@ from infermeter.workloads.files.row import shown
 
 # An error such as #DIV/0! or Err:502, or what a spreadsheet made of 1/2: 1-Feb.
 _NO_NUMBER = re.compile(
-    r"#[^\s\d#]\S*|(?:err(?:or)?|fehler)\W*\d+|\d+[- ](?:{0})|(?:{0})[- ]\d+".format(
-        "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
-    ),
+    r"#[^\s\d#]\S*|(?:err(?:or)?|fehler)\W*\d+|\d+[- ](?:{0})|(?:{0})[- ]\d+".format("|".join(notation.SHORT_MONTHS)),
     re.I,
 )
 # Currencies and words around one number, inside or outside its brackets and signs.

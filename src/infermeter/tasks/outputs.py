@@ -97,7 +97,7 @@ def _record(row: Row, request_id: str, episode: int, questions: Questions) -> Re
         )
     if not (column := row.column("text")):
         raise row.error(f"expected 'text'; the row has {row.columns()}")
-    text = "" if row.get("text") is None else row.text("text")
+    text = row.optional_text("text") or ""
     status = folded(str(row.get("status") or "ok"))
     failed = row.fields[column] is None or status not in _ANSWERED
     finish_reason = row.get("finish_reason")

@@ -56,7 +56,7 @@ def _conversation(rows: list[Row]) -> Prompted:
     if not turns:
         raise rows[0].error("the conversation has no user row")
     first, *later = turns
-    system = next((row.text("system") for row in rows if row.get("system") is not None), None)
+    system = next(filter(None, (row.optional_text("system") for row in rows)), None)
     fields = next(filter(None, map(chat_fields, rows)), None)
     request = Request(with_system(system, [*first.reply, *first.messages]), first.max_tokens, fields=fields)
     return Prompted(request, later, category(rows[0]))

@@ -10,6 +10,7 @@ from infermeter.errors import InfermeterError
 from infermeter.model.episode import Request, Sample, Workload, single_request
 from infermeter.model.manifest import Details, WorkloadInfo
 from infermeter.spec import Lengths, Spec
+from infermeter.spec.groups.workload import WorkloadOptions
 from infermeter.tokenizer import Tokenizer
 from infermeter.workloads import dataset, generated
 from infermeter.workloads.base import Workloads, passes_of
@@ -136,11 +137,11 @@ def _requests(spec: Spec, salt: int, source: DataFile) -> Iterator[Prompted]:
         yield of_texts(waiting)
 
 
-def _texts(spec: Spec, row: Row, usual: Sequence[str]) -> list[str]:
+def _texts(spec: WorkloadOptions, row: Row, usual: Sequence[str]) -> list[str]:
     if spec.template:
         return [_sendable(row, fill_template(spec.template, row))]
     if not spec.prompt_column and isinstance(row.get("body"), dict):  # A line of an OpenAI batch file.
-        row = Row(f"{row.where}, 'body'", row.mapping("body"))
+        row = row.inner("body")
     column = named_column(row, spec.prompt_column, "--prompt-column") if spec.prompt_column else row.column(*usual)
     if column is None:
         raise row.error(

@@ -20,6 +20,10 @@ class Turn(msgspec.Struct, frozen=True, gc=False):
     think_s: float = 0
 
 
+def as_messages(prompt: Any) -> list[Message]:
+    return [{"role": "user", "content": prompt}] if isinstance(prompt, str) else list(prompt)
+
+
 def _answer(text: str) -> str:
     """A chat keeps no reasoning in its history. A reply with none stays as it is, and so matches the server's cache."""
     answer = after_reasoning(text)
@@ -37,7 +41,6 @@ async def converse(sample: Sample, client: Client) -> None:
         if record.error == HUNG_UP or (not turn.reply and record.status != "ok"):
             return  # The user has left, or there is no reply to go on from.
         reply = turn.reply or [{"role": "assistant", "content": _answer(record.text)}]
-        asked = [{"role": "user", "content": request.prompt}] if isinstance(request.prompt, str) else request.prompt
-        history: list[Any] = [*asked, *reply, *turn.messages]
+        history = [*as_messages(request.prompt), *reply, *turn.messages]
         request = Request(history, turn.max_tokens, fields=request.fields, model=request.model)
         record = await client.send(request, turn.think_s)

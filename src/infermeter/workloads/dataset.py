@@ -18,7 +18,7 @@ from infermeter.spec.groups.workload import WorkloadOptions
 from infermeter.workloads import agent_replay, generated, media
 from infermeter.workloads.base import Workloads, passes_of
 from infermeter.workloads.caching import opened_with
-from infermeter.workloads.conversation import Turn, converse
+from infermeter.workloads.conversation import converse
 from infermeter.workloads.files import DataFile, Row
 from infermeter.workloads.files.spellings import Spellings
 from infermeter.workloads.openings import Openings
@@ -167,7 +167,7 @@ class _Reading:
         if self._spec.history == "own":
             if any(message["role"] in ("tool", "function") for turn in later for message in turn.messages):
                 raise row.error("--history own cannot be used here: the tool results answer the recorded calls")
-            later = [Turn((), turn.messages, turn.max_tokens, turn.think_s) for turn in later]
+            later = [replace(turn, reply=()) for turn in later]
         return Prompted(
             with_own_fields(row, item.request, self._spec, self._column),
             later,
@@ -187,6 +187,6 @@ def encoded_size(row: Row, item: object) -> int:
 
 
 def _rough_tokens(request: Request) -> int:
-    return (
-        len(request.prompt) if media.form_of(request.prompt) == "token_ids" else media.characters(request.prompt) // 4
-    )
+    if media.form_of(request.prompt) == "token_ids":
+        return len(request.prompt)
+    return media.characters(request.prompt) // generated.CHARACTERS_PER_TOKEN

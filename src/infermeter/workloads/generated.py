@@ -18,7 +18,7 @@ from infermeter.workloads.writers import IdWriter, Passage, TextWriter, Writer
 
 _DEFAULT_INPUT = Lengths("fixed", 256)
 _DEFAULT_OUTPUT = Lengths("fixed", 128)
-_CHARACTERS_PER_TOKEN = 4
+CHARACTERS_PER_TOKEN = 4
 _TOKENS_CHECKED = 500_000
 _PROMPTS_CHECKED = 64
 
@@ -115,7 +115,7 @@ def writer_for(spec: WorkloadOptions, longest: int, salt: int, tokenizer: Tokeni
 
 def warmup_like(spec: Spec, salt: int, prompt_characters: float) -> Workload | None:
     """Generated text about as long as the measured prompts, if the spec asks for a warm-up."""
-    return warmup_of(spec, salt, int(prompt_characters // _CHARACTERS_PER_TOKEN))
+    return warmup_of(spec, salt, int(prompt_characters // CHARACTERS_PER_TOKEN))
 
 
 def warmup_of(spec: Spec, salt: int, prompt_tokens: int) -> Workload | None:

@@ -43,9 +43,7 @@ def media_columns(row: Row) -> list[str]:
 
 def listed_options(row: Row) -> list[str]:
     """MMMU keeps them as the text of a Python list."""
-    value = row.get("options")
-    with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        value = ast.literal_eval(value) if isinstance(value, str) and len(value) < 100_000 else value
+    value = None if row.get("options") is None else row.unpacked("options")
     if not isinstance(value, list | None) or len(value or ()) > 26:
         raise row.error(f"'options' must be a list of at most 26, not {shown(value)}")
     return [str(option) for option in value or ()]
@@ -155,7 +153,7 @@ class MediaReader:
 
 
 def _values(row: Row, column: str) -> list[Any]:
-    """A table's cell holds a list as JSON, or as Python writes one."""
+    """A table's cell holds a list as JSON, or as Python writes one. Media outgrow what `Row.unpacked` takes."""
     value = row.get(column)
     if isinstance(value, str) and value.startswith("["):
         for parse in (json.loads, ast.literal_eval):

@@ -12,7 +12,8 @@ from infermeter.model.episode import Sample, Workload
 from infermeter.workloads.base import Workloads
 
 _ENDLESS = 2**40
-_GOLDEN = (math.sqrt(5) - 1) / 2
+# Steps of this share of a circle cover it evenly, from any start and however few they are.
+GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 class _Reordered:
@@ -39,7 +40,7 @@ def spread(data: Workloads, skip: int) -> Workloads:
         return replace(data, info=info)
     # A trace's requests share prefixes with their neighbours, and a mix has no end.
     rows = info.rows or _ENDLESS
-    strides = itertools.count(round(rows * _GOLDEN) if info.rows and data.due_ns is None else 1)
+    strides = itertools.count(round(rows * GOLDEN) if info.rows and data.due_ns is None else 1)
     stride = next(stride for stride in strides if math.gcd(stride, rows) == 1)
     measured, shared_in = _Reordered(data.measured, rows, lambda index: index * stride % rows, skip), data.shared_in
     shifted = (lambda sent: shared_in(range(skip + sent.start, skip + sent.stop))) if shared_in else None

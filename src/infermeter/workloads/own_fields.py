@@ -6,10 +6,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from infermeter.model.episode import Request, Sample, Workload
-from infermeter.spec import Spec
+from infermeter.spec.groups.workload import WorkloadOptions
 from infermeter.workloads.files import Row
 from infermeter.workloads.files.row import shown
-from infermeter.workloads.prompts import NOT_PASSED_ON, is_batch_body, output_length
+from infermeter.workloads.prompts import NOT_PASSED_ON, check_one_reply, is_batch_body, output_length
 
 _NUMBERS = ("temperature", "top_p", "min_p", "frequency_penalty", "presence_penalty", "repetition_penalty")
 _WHOLE_NUMBERS = {"top_k": -1, "seed": -(2**53)}
@@ -17,7 +17,7 @@ _COLUMNS = (*_NUMBERS, *_WHOLE_NUMBERS, "stop", "model", "extra_body", "body")
 _LONGEST_NAME = 200
 
 
-def with_own_fields(row: Row, request: Request, spec: Spec, column: str | None, *others: str) -> Request:
+def with_own_fields(row: Row, request: Request, spec: WorkloadOptions, column: str | None, *others: str) -> Request:
     """The prompt's `column`, a template's and the `others` are only text: a `model` may well be a car's."""
     if column == "body" and not spec.prompt_column:
         return replace(request, model=_model_of(Row(row.where, row.mapping("body"))))
@@ -26,8 +26,8 @@ def with_own_fields(row: Row, request: Request, spec: Spec, column: str | None, 
     left_out = [*(spec.template.columns if spec.template else [column or "content"]), *others]
     used = {row.column(name) for name in left_out + ["model"] * (spec.row_models is False)}
     row = Row(row.where, {name: value for name, value in row.fields.items() if name not in used}, row.conventions)
-    body, fields = _extra_body(row), dict[str, Any]()
-    fields |= {name: row.number(name) for name in _NUMBERS if row.get(name) is not None}
+    body = _extra_body(row)
+    fields: dict[str, Any] = {name: row.number(name) for name in _NUMBERS if row.get(name) is not None}
     for name, lowest in _WHOLE_NUMBERS.items():
         if row.get(name) is not None:
             fields[name] = row.whole(name, lowest=lowest, highest=2**53)
@@ -54,9 +54,8 @@ def _extra_body(row: Row) -> Row:
     """A `body` that has a prompt is a batch file's, which is read already. One that is text is no request's."""
     is_more = isinstance(body := row.get("body"), dict) and not is_batch_body(body)
     name = "extra_body" if row.get("extra_body") is not None else "body" if is_more else None
-    extra = Row(f"{row.where}, '{name}'", row.mapping(name) if name else {})
-    if extra.get("n") not in (None, 1):
-        raise extra.error("'n' cannot be above 1: TPOT needs one reply in a stream")
+    extra = row.inner(name) if name else Row(row.where, {})
+    check_one_reply(extra)
     if ours := [name for name in ("stream", "stream_options", "messages", "prompt") if extra.get(name) is not None]:
         raise extra.error(f"a row cannot set '{ours[0]}' here")
     return extra

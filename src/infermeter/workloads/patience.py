@@ -1,6 +1,5 @@
 """Chooses the users who hang up."""
 
-import math
 import random
 from dataclasses import replace
 
@@ -9,8 +8,7 @@ import msgspec
 from infermeter.model.episode import Sample, Workload
 from infermeter.spec.shapes import HangUps
 from infermeter.workloads.base import Workloads
-
-_GOLDEN = (math.sqrt(5) - 1) / 2
+from infermeter.workloads.order import GOLDEN
 
 
 def limited(data: Workloads, hang_ups: HangUps, seed: int) -> Workloads:
@@ -26,7 +24,7 @@ class _Impatient:
 
     def sample(self, index: int) -> Sample:
         sample, share, patience = self._inner.sample(index), self._hang_ups.share, self._hang_ups.patience
-        if (drawn := (self._offset + index * _GOLDEN) % 1) >= share:
+        if (drawn := (self._offset + index * GOLDEN) % 1) >= share:
             return sample
         seconds = patience.low_s + drawn / share * (patience.high_s - patience.low_s)
         return msgspec.structs.replace(sample, patience_ns=round(seconds * 1e9))

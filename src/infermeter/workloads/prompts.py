@@ -9,10 +9,9 @@ import msgspec
 
 from infermeter.errors import did_you_mean
 from infermeter.model.episode import Message, Request
-from infermeter.spec import Spec
 from infermeter.spec.groups.workload import WorkloadOptions
 from infermeter.spec.template import Template
-from infermeter.workloads.conversation import Turn
+from infermeter.workloads.conversation import Turn, as_messages
 from infermeter.workloads.files import Row, plain_name
 from infermeter.workloads.files.row import shown
 from infermeter.workloads.media import has_placeholder
@@ -66,13 +65,13 @@ def output_length(row: Row) -> int | None:
 
 
 def category(row: Row) -> str | None:
-    return None if row.get("category") is None else row.text("category")
+    return row.optional_text("category")
 
 
 class PromptReader:
     """The first row decides which column holds the prompt."""
 
-    def __init__(self, spec: Spec, first: Row) -> None:
+    def __init__(self, spec: WorkloadOptions, first: Row) -> None:
         self._spec = spec
         self.column = None if spec.template else _prompt_column(spec, first)
         self._name = plain_name(self.column or "")
@@ -81,35 +80,36 @@ class PromptReader:
 
     def read(self, row: Row) -> Prompted | None:
         """None for a conversation in which the user never speaks. A template takes media only if it places some."""
-        item = self._without_media(row)
-        if item is None or (self._spec.template and not has_placeholder(str(item.request.prompt))):
-            return item
-        request, later = with_media(self._media, row, item.request, item.later)
-        return msgspec.structs.replace(item, request=request, later=later)
+        if (item := self._without_media(row)) is None:
+            return None
+        request, later = item.request, item.later
+        if not self._spec.template or has_placeholder(str(request.prompt)):
+            request, later = with_media(self._media, row, request, later)
+        return Prompted(request, later, category(row))
 
     def _without_media(self, row: Row) -> Prompted | None:
         if self.column is None:
             assert self._spec.template
-            return Prompted(Request(fill_template(self._spec.template, row), output_length(row)), (), category(row))
+            return Prompted(Request(fill_template(self._spec.template, row), output_length(row)))
         value = row.value(self.column)
         if self._name == "body" and not self._spec.prompt_column:
-            return Prompted(_batch_request(row), (), category(row))
+            return Prompted(_batch_request(row))
         if isinstance(value, list) or self.column.lower() in (*_CHATS, *_IDS):
             return self._from_list(row, self.column)
         text = row.text(self.column)
-        if self._joins_input and row.get("input", "context") is not None:
-            text += "\n\n" + row.text("input", "context")
-        if self._spec.prompt_column or not ((history := read_history(row)) or _system(row)):
-            return Prompted(Request(text, output_length(row)), (), category(row))
-        messages = with_system(_system(row), [*history, {"role": "user", "content": text}])
-        return Prompted(Request(messages, output_length(row)), (), category(row))
+        if self._joins_input and (more := row.optional_text("input", "context")):
+            text += "\n\n" + more
+        if self._spec.prompt_column or not ((history := read_history(row)) or row.optional_text(*_SYSTEM)):
+            return Prompted(Request(text, output_length(row)))
+        messages = with_system(row.optional_text(*_SYSTEM), [*history, *as_messages(text)])
+        return Prompted(Request(messages, output_length(row)))
 
     def _from_list(self, row: Row, column: str) -> Prompted | None:
         values, limit = row.items(column), output_length(row)
         if not values and self._name.startswith("conversation"):
             return None
         if values and type(values[0]) is int:
-            return Prompted(Request(_token_ids(row, column), limit), (), category(row))
+            return Prompted(Request(_token_ids(row, column), limit))
         if values and isinstance(values[0], str):
             if self._name not in _CHATS and not self._spec.prompt_column:
                 raise row.error(
@@ -123,13 +123,9 @@ class PromptReader:
             turns = [TurnMessages(messages, [])] if whole else exchanges(messages)
         if not turns:
             return None
-        request = Request(with_system(_system(row), turns[0].asked), limit, fields=chat_fields(row))
+        request = Request(with_system(row.optional_text(*_SYSTEM), turns[0].asked), limit, fields=chat_fields(row))
         later = [Turn(before.reply, turn.asked, limit) for before, turn in itertools.pairwise(turns)]
-        return Prompted(request, later, category(row))
-
-
-def _system(row: Row) -> str | None:
-    return None if row.get(*_SYSTEM) is None else row.text(*_SYSTEM)
+        return Prompted(request, later)
 
 
 def _tool(stored: Any) -> Any:
@@ -149,6 +145,11 @@ def chat_fields(row: Row) -> dict[str, Any] | None:
 
 def is_batch_body(body: dict[str, Any]) -> bool:
     return any(body.get(name) is not None for name in ("messages", "prompt", "input"))
+
+
+def check_one_reply(body: Row) -> None:
+    if body.get("n") not in (None, 1):
+        raise body.error("'n' cannot be above 1: TPOT needs one reply in a stream")
 
 
 def _prompt_column(spec: WorkloadOptions, row: Row) -> str:
@@ -199,12 +200,11 @@ def _messages(row: Row, column: str) -> list[Message]:
 
 def _batch_request(row: Row) -> Request:
     """One line of an OpenAI batch file, for the chat, completions or responses route."""
-    body = Row(f"{row.where}, 'body'", row.mapping("body"))
+    body = row.inner("body")
     route = str(row.get("url") or "").rstrip("/").rpartition("/")[2]
     if route not in ("", "completions", "responses"):
         raise row.error(f"the request is for {shown(row.get('url'))}, which generates no text")
-    if body.get("n") not in (None, 1):
-        raise body.error("'n' cannot be above 1: TPOT needs one reply in a stream")
+    check_one_reply(body)
     value = body.value("messages", "prompt", "input")
     column = str(body.column("messages", "prompt", "input"))
     prompt: str | list[Message] | list[int]
@@ -217,8 +217,7 @@ def _batch_request(row: Row) -> Request:
         return Request(prompt, output_length(body), fields=fields or None)
     if others := set(body.fields) - NOT_PASSED_ON - {"input", "instructions", "temperature", "top_p"}:
         raise body.error(f"cannot pass on {shown(min(others))} from a responses body. Give it with --extra-body")
-    if body.get("instructions") is not None:
-        asked: Any = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
-        prompt = with_system(body.text("instructions"), asked)
+    if instructions := body.optional_text("instructions"):
+        prompt = with_system(instructions, as_messages(prompt))
     fields = {name: body.number(name) for name in ("temperature", "top_p") if body.get(name) is not None}
     return Request(prompt, output_length(body), fields=fields or None)

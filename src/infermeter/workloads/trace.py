@@ -131,13 +131,12 @@ def times_s(spec: Spec) -> NDArray[np.float64]:
     return np.array([(arrival.time_us - zero_us) / 1e6 for arrival in _answered(recorded, source)])
 
 
-def _source(spec: Spec) -> DataFile:
+def _source(spec: WorkloadOptions) -> DataFile:
     return DataFile(str(spec.trace), columns=trace_formats.COLUMNS, encoding=spec.encoding)
 
 
 def _answered(recorded: list[Arrival], source: DataFile) -> list[Arrival]:
-    """A request with no tokens had failed."""
-    if not (arrivals := [arrival for arrival in recorded if arrival.input_tokens and arrival.output_tokens]):
+    if not (arrivals := [arrival for arrival in recorded if arrival.is_answered]):
         raise InfermeterError(f"{source.name} has no answered requests to replay.")
     return arrivals
 
@@ -165,7 +164,7 @@ def _read(source: DataFile, spec: Spec, block_tokens: int, window: Span) -> tupl
             break
         if arrival.time_us >= start_us:
             inside.append(arrival)
-            answered += bool(arrival.input_tokens and arrival.output_tokens)
+            answered += arrival.is_answered
     if not inside:
         ends = "" if reached_us >= end_us else f", which ends at {(reached_us - earliest.time_us) / 1e6:,.1f} s"
         raise InfermeterError(f"No request falls in the window {window} of {spec.trace}{ends}.")

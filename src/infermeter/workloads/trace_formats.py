@@ -19,6 +19,11 @@ class Arrival(NamedTuple):
     hash_ids: list[int | str]
     group: str | None
 
+    @property
+    def is_answered(self) -> bool:
+        """A request with no tokens had failed."""
+        return bool(self.input_tokens and self.output_tokens)
+
 
 @dataclass(frozen=True)
 class Format:
@@ -61,5 +66,5 @@ def read_arrivals(
                 f"{len(ids):,} hash_ids are too many for {inputs:,} tokens in blocks of {block_tokens:,}. "
                 "Give the trace's block size with --trace-block"
             )
-        group = None if row.get(known.group_column) is None else groups.of(row.text(known.group_column))
+        group = (written := row.optional_text(known.group_column)) and groups.of(written)
         yield Arrival(time_us(row), position, inputs, outputs, ids, group and group.encode(errors="replace").decode())

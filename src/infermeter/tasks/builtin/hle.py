@@ -15,11 +15,10 @@ _RUBRIC = (
 def read(row: Row, random: Random) -> Item | None:
     if row.get("image"):
         return None
-    category = row.get("category")
     return Item(
         question=row.text("question"),
         expected=row.text("answer"),
-        category=None if category is None else str(category),
+        category=row.optional_text("category"),
         worked=f"Answer: {row.text('answer')}",
     )
 

@@ -30,11 +30,10 @@ def read(row: Row, random: Random) -> Item:
     form = "Read the input from standard input, and write the answer to standard output."
     if starter := row.get("starter_code"):
         form = f"Complete this starter code:\n```python\n{starter}\n```"
-    difficulty = row.get("difficulty")
     return Item(
         question=f"Problem:\n{problem}\n\n{form}\n\nSolution:",
         expected="",
-        category=None if difficulty is None else str(difficulty),
+        category=row.optional_text("difficulty"),
         key=_put_aside(tests),
     )
 

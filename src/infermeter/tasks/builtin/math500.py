@@ -13,11 +13,10 @@ def read(row: Row, random: Random) -> Item:
     problem, solution = row.text("problem"), str(row.get("solution") or "")
     # MATH's own files give the answer only as the solution's box.
     answer = (row.get("answer") is None and last_boxed(solution)) or row.text("answer")
-    subject = row.get("subject", "type")
     return Item(
         question=f"Problem: {problem}\nSolution:",
         expected=answer,
-        category=None if subject is None else str(subject),
+        category=row.optional_text("subject", "type"),
         worked=solution or rf"The answer is $\boxed{{{answer}}}$.",
     )
 

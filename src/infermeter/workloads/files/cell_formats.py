@@ -6,6 +6,8 @@ from datetime import date, datetime, time, timedelta
 from decimal import ROUND_HALF_UP, Decimal, localcontext
 from fractions import Fraction
 
+from infermeter.workloads.files.notation import MONTHS, SPREADSHEET_ZERO
+
 # The dates among these are shown as the reader's system writes them, which no file tells.
 _PLAIN = re.compile(r"general|@|mm-dd-yy|m/d/yy h:mm|\[\$-(F[48]00|x-sys\w+)\].*|", re.I)
 _LITERAL = re.compile(
@@ -22,9 +24,7 @@ _DECIMAL = re.compile(
 )
 _FRACTION = re.compile(r"(?P<whole>[0#?]+[ \0])?[0#?]+/(?:(?P<free>[#?]{1,5})|(?P<fixed>[1-9]\d{0,4}))")
 _OF_DATES = re.compile(r"AM/PM|\[(?:h+|m+|s+)\]|y+|m+|d+|h+|s+|\.0{1,6}|[a-z[]", re.I)
-_MONTHS = "January February March April May June July August September October November December".split()
 _DAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday".split()
-_ZERO = datetime(1899, 12, 30)
 _LONGEST = 255
 
 
@@ -108,9 +108,9 @@ def _moment(value: date | time | timedelta, pattern: str) -> str | None:
     if isinstance(value, timedelta):
         if value < timedelta():
             return None
-        moment = _ZERO + value
+        moment = SPREADSHEET_ZERO + value
     elif isinstance(value, time):
-        moment = datetime.combine(_ZERO, value)
+        moment = datetime.combine(SPREADSHEET_ZERO, value)
     else:
         moment = value if isinstance(value, datetime) else datetime.combine(value, time())
     codes = [code.lower() for code in _OF_DATES.findall(pattern)]
@@ -130,13 +130,14 @@ def _part(moment: datetime, code: str, has_halves: bool) -> str | None:
         case "a" if width > 1:
             return "AM" if moment.hour < 12 else "PM"
         case "[" if width > 1:
-            return f"{(moment - _ZERO) // timedelta(seconds={'h': 3600, 'm': 60, 's': 1}[code[1]]):0{width - 2}}"
+            unit = timedelta(seconds={"h": 3600, "m": 60, "s": 1}[code[1]])
+            return f"{(moment - SPREADSHEET_ZERO) // unit:0{width - 2}}"
         case ".":
             return f".{moment.microsecond:06}"[:width]
         case "y":
             return str(moment.year) if width > 2 else f"{moment.year % 100:02}"
         case "m" if width > 2:
-            return _MONTHS[moment.month - 1][: {3: 3, 5: 1}.get(width)]
+            return MONTHS[moment.month - 1][: {3: 3, 5: 1}.get(width)]
         case "d" if width > 2:
             return _DAYS[moment.weekday()][: 3 if width == 3 else None]
     hour = (moment.hour - 1) % 12 + 1 if has_halves else moment.hour

@@ -22,8 +22,10 @@ _CLOCK = re.compile(
     r" ?(?:(?P<half>[AP])\.?M\.?)? ?(?P<zone>Z|UTC|GMT)? ?(?P<offset>[-+]\d\d(?::?\d\d)?)?",
     re.I,
 )
-_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()
-_SPREADSHEET_ZERO = datetime(1899, 12, 30)
+# Not the `calendar` module's, which follow the locale.
+MONTHS = "January February March April May June July August September October November December".split()
+SHORT_MONTHS = [month[:3].lower() for month in MONTHS]
+SPREADSHEET_ZERO = datetime(1899, 12, 30)
 
 
 def typed_plainly(text: str) -> str:
@@ -73,7 +75,8 @@ def dates(text: str) -> dict[str, datetime]:
 
 def _days(written: str) -> dict[str, tuple[int, int, int]]:
     parts = re.findall(r"\d+", written)
-    months = [_MONTHS.index(word) + 1 for word in re.findall(r"([a-z]{3})[a-z]*", written.lower()) if word in _MONTHS]
+    words = re.findall(r"([a-z]{3})[a-z]*", written.lower())
+    months = [SHORT_MONTHS.index(word) + 1 for word in words if word in SHORT_MONTHS]
     if len(months) == 1 and len(parts) == 2:
         day, year = map(int, reversed(parts) if len(parts[0]) == 4 else parts)
         return {"named": (year, months[0], day)}
@@ -90,6 +93,6 @@ def _days(written: str) -> dict[str, tuple[int, int, int]]:
 def counted_date(count: float) -> datetime | None:
     """A spreadsheet's days, or Unix time in any unit from seconds to nanoseconds. In this century they differ."""
     if 36_526 <= count < 73_051:
-        return _SPREADSHEET_ZERO + timedelta(milliseconds=round(count * 86_400_000))
+        return SPREADSHEET_ZERO + timedelta(milliseconds=round(count * 86_400_000))
     seconds = next((count / unit for unit in (1, 1e3, 1e6, 1e9) if 1e9 <= count / unit < 4e9), None)
     return None if seconds is None else datetime.fromtimestamp(seconds, UTC)

@@ -3,7 +3,6 @@
 import ast
 import functools
 import json
-import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -11,13 +10,13 @@ from decimal import Decimal
 from typing import Any
 
 from infermeter.errors import InfermeterError
+from infermeter.spec import values
 from infermeter.workloads.files import notation
 from infermeter.workloads.files.conventions import Conventions
 
 _SHOWN_CHARACTERS = 60
 _SHOWN_COLUMNS = 12
-# NumPy prints ['a' 'b'], which Python would read as one text.
-_NO_COMMA = re.compile(r"""['"]\s+['"]""")
+_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?""", re.S)
 _LONGEST_LITERAL = 1 << 20
 
 
@@ -36,6 +35,11 @@ def _first_of(names: tuple[str, ...], columns: tuple[str, ...]) -> str | None:
 def shown(value: Any) -> str:
     written = repr(value)
     return written if len(written) <= _SHOWN_CHARACTERS else f"{written[:_SHOWN_CHARACTERS]}..."
+
+
+def _lacks_commas(literal: str) -> bool:
+    """NumPy prints ['a' 'b'], which Python would read as one text."""
+    return bool(re.search(r"'\s+'", _QUOTED.sub("'", literal)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,9 +73,9 @@ class Row:
         if not self.cells:
             return self
         chosen = {name: self.cells[name] for name in columns or self.cells if name in self.cells}
-        values = {name: cell.value for name, cell in chosen.items() if cell.value is not None}
-        cells = {name: replace(cell, fault=None) if name in values else cell for name, cell in self.cells.items()}
-        return replace(self, fields=self.fields | values, cells=cells)
+        raw = {name: cell.value for name, cell in chosen.items() if cell.value is not None}
+        cells = {name: replace(cell, fault=None) if name in raw else cell for name, cell in self.cells.items()}
+        return replace(self, fields=self.fields | raw, cells=cells)
 
     def error(self, cause: str) -> InfermeterError:
         return InfermeterError(f"{self.where}: {cause}{'' if cause.endswith(('.', '?')) else '.'}")
@@ -109,6 +113,9 @@ class Row:
             raise self._not("text", value, names)
         return str(value)
 
+    def optional_text(self, *names: str) -> str | None:
+        return None if self.get(*names) is None else self.text(*names)
+
     def number(self, *names: str) -> float:
         return self._number(names, notation.numbers, "a number")
 
@@ -142,33 +149,35 @@ class Row:
         if isinstance(value, str) and not value.isdecimal():
             amount = self.decimal(value, str(self.column(*names)), read)
         try:
-            number = math.nan if isinstance(value, bool) else float(amount)
-        except (TypeError, ValueError, OverflowError):
-            number = math.nan
-        if not math.isfinite(number):
-            raise self._not(form, value, names)
-        return number
+            return values.number(amount)
+        except ValueError:
+            raise self._not(form, value, names) from None
 
     def items(self, *names: str) -> list[Any]:
         """A list, which a table's cell holds as JSON."""
-        value = self._unpacked(names)
+        value = self.unpacked(*names)
         if not isinstance(value, list):
             raise self._not("a list", value, names)
         return value
 
     def mapping(self, *names: str) -> dict[str, Any]:
         """An object, which a table's cell holds as JSON."""
-        value = self._unpacked(names)
+        value = self.unpacked(*names)
         if not isinstance(value, dict):
             raise self._not("an object", value, names)
         return value
 
-    def _unpacked(self, names: tuple[str, ...]) -> Any:
+    def inner(self, name: str) -> "Row":
+        """An object in a column, as a row of its own."""
+        return Row(f"{self.where}, '{name}'", self.mapping(name))
+
+    def unpacked(self, *names: str) -> Any:
+        """What a text holds as JSON or as a Python literal. Any other value is as stored."""
         value = self.value(*names)
         try:
             return json.loads(value) if isinstance(value, str) else value
         except (ValueError, RecursionError):
-            if len(value) > _LONGEST_LITERAL or _NO_COMMA.search(value):
+            if len(value) > _LONGEST_LITERAL or _lacks_commas(value):
                 return value
         try:
             return ast.literal_eval(value.strip())  # As pandas writes a list to CSV.

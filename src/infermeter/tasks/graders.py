@@ -21,7 +21,7 @@ from infermeter.tasks.task import UNPARSED, Grade, ReplyText, right_if
 
 # The name and version of each rule.
 NUMBER, MATH, LETTER, ROUGE, MLPERF_ROUGE = "number-5", "math-5", "letter-4", "rouge-2", "rouge-1"
-EXACT, CONTAINS, F1 = "exact-4", "contains-5", "f1-4"
+EXACT, CONTAINS, F1, JSON, REGEX = "exact-4", "contains-6", "f1-4", "json-3", "regex-3"
 
 _HEADING = re.compile(r"\b(?:Q|Question|Problem|User|Human)\b.{0,8}:")
 _BOLD = re.compile(r"(?<![\w*])\*\*(?=\S)([^*\n]{1,200})\*\*")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from functools import partial
 
-from infermeter.tasks.grading.cues import OR, cues
+from infermeter.tasks.grading.cues import MAYBE, OR, cues
 from infermeter.tasks.grading.numbers import alternatives
 
 # Whether a few words hold a right answer.
@@ -13,7 +13,7 @@ IsRight = Callable[[str], bool]
 _GONE = "\u2026"
 _WORD = r"(?!(?:I|It|The|Or|No|Yes|True|False)\b)[A-ZÀ-ÞΑ-ΩА-Я][\w'-]{0,30}"
 _NAME = rf"(?>{_WORD}(?: (?:(?:of|de|da|van|von|and|&) )?{_WORD}){{0,3}})"
-_DOUBT = r"(?:maybe|perhaps|possibly|probably|else|(?:it )?(?:could|might|may) (?:also |even )?be)"
+_DOUBT = rf"(?:{MAYBE}|probably|else|(?:it )?(?:could|might|may) (?:also |even )?be)"
 _OR_ELSE = (
     rf"(?:,? {OR} (?:{_DOUBT} )?|(?:\.| ?\()? ?(?i:or) {_DOUBT} |\. Or (?=[A-Z])"
     rf"|(?:[,;.]| \() ?(?i:(?:but |though |although |alternatively,? )?{_DOUBT}) )(?:(?:in|by|the|an?) )?"
@@ -60,6 +60,10 @@ _AS_OR = (
     (rf"\A({_NAME})\? (?:Or )?(?={_NAME}\?\Z)", r"\1 or "),
     (r"\b((?:toss-up|torn|undecided|decide) )between ([^.\n]{1,60}?) and ", r"\1either \2 or "),
 )
+# A bare "v" also joins the parties of a case at law, and it is "in" in Czech.
+_NAME_V_NAME = re.compile(rf"(?<![\w'-])({_NAME}) v (?={_NAME}(?:[.!?:]|$))", re.M)
+_ASKS_IN_ENGLISH = re.compile(r"\b(?:what|which|who|where|name)\b", re.I)
+_OF_LAW = re.compile(r"\b(?:case|court|rul(?:ed|ing)|decision|judge?ment|precedent|law|lawsuit|legal|trial)s?\b", re.I)
 # What describes a name. "Oxygen, nitrogen, argon" has none of it.
 _DESCRIPTION = re.compile(
     r"(?:an?|the|its) .+|\w+ (?:\d+|in .+|of .+)|\w{3,}(?:ful|ous|ive|ic|al|ed|ern|est|ist|less|able)"
@@ -77,6 +81,8 @@ def without_candidates(text: str, key: str, is_right: IsRight, prompt: str) -> s
     text = re.sub(r"\*\*|[\"`]", "", text) if not re.search(r"[*\"`]", key) else text
     for pattern, replacement in _AS_OR:
         text = text if re.search(pattern, key) else re.sub(pattern, replacement, text)
+    if not re.search(r" v\.? ", key) and _ASKS_IN_ENGLISH.search(prompt) and not _OF_LAW.search(f"{prompt} {text}"):
+        text = _NAME_V_NAME.sub(r"\1 or ", text)
     for cue in cues(text)[:1]:
         stated = _VERDICT.match(text, cue.end())
         if stated and (key[:1].isupper() if stated["name"] else re.fullmatch(r"\W?[\d,.]+", key)):

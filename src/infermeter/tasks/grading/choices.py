@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 from string import ascii_uppercase
 
-from infermeter.tasks.grading.cues import AND, OR, cues, plain, without_afterword
+from infermeter.tasks.grading.cues import AND, MAYBE, OR, cues, plain, without_afterword
 from infermeter.tasks.grading.denials import unless_denied
 from infermeter.tasks.grading.statements import Options, bare, stated_letter, with_letters_at_cues
 
@@ -43,7 +43,7 @@ _IS_RIGHT = re.compile(r"(?i:option|choice) [(*]{0,3}(?P<letter>[A-Z])[)*]{0,3} 
 _OPENS_LINE = re.compile(rf"{WRAP}{_LETTER}(?=[*_`\"$]{{0,4}}(?:[.:)\]}}]|[ \t]*(?:\n|\Z)))")
 _OPTION_LINE = re.compile(r"^[ \t*(]{0,6}([A-Z])[.):]", re.M)
 _ANOTHER = re.compile(
-    rf"[)*]{{0,3}}(?:(?:,|,? {AND}| &) |/|,? ?\(?{OR_ELSE}(?: maybe| possibly| perhaps)? ?)[(*]{{0,3}}[A-Z]"
+    rf"[)*]{{0,3}}(?:(?:,|,? {AND}| &) |/|,? ?\(?{OR_ELSE}(?: (?:{MAYBE}))? ?)[(*]{{0,3}}[A-Z]"
     r"(?:[).,*\u3040-\ud7af]|[ \t]*(?:\n|\Z)| or | and )"
     r"(?![^\n.]{0,20}\b(?:is|are) (?:wrong|incorrect|not)\b)(?<![是错不都均は])"
 )

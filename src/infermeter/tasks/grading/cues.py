@@ -22,6 +22,7 @@ _TYPOGRAPHY = str.maketrans(
 )
 OR = r"(?:or|oder|ou|o|oppure|eller|lub|albo|nebo|veya|atau|hoặc|tai|vagy|sau|или|або|ή|أو|یا|या|או|或者?|または|또는)"
 AND = r"(?:and|und|et|y|e|en|i|och|og|ve|dan|và|ja|és|și|и|και|و|और|as well as|和|与|及|と|와|과)"
+MAYBE = "maybe|perhaps|possibly"
 # "Answer" in other languages, what may qualify it, and "is".
 _ANSWER = (
     "antwort|respuesta|réponse|risposta|resposta|antwoord|svar(?:et)?|odpowiedź|odpověď|cevap|yanıt"
@@ -70,6 +71,11 @@ def cues(text: str) -> list[re.Match[str]]:
         if not ("would" in cue[0] and _SUPPOSES.search(text, max(0, cue.start() - 300), cue.start()))
     ]
     return firm or matches
+
+
+def past(lead: re.Pattern[str], text: str, start: int) -> int:
+    """Where the text goes on after any `lead` that stands at `start`."""
+    return match.end() if (match := lead.match(text, start)) else start
 
 
 def without_afterword(text: str) -> str:

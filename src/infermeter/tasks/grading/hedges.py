@@ -2,12 +2,12 @@
 
 import re
 
-from infermeter.tasks.grading.cues import OR
+from infermeter.tasks.grading.cues import MAYBE, OR
 
 _LONGEST_GAP = 160
 _OR = rf"(?:\b{OR}(?!\w)|或者?|または)"
 _LIST_GOES_ON = re.compile(rf"(?:, [$€£]?-?[\d.]{{1,30}}){{0,20}},? {OR} [$€£]?-?\d")
-_DOUBT = r"\b(?:maybe|perhaps|possibly|probably|alternatively|otherwise|(?:could|might|may) (?:\w+ )?be)\b"
+_DOUBT = rf"\b(?:{MAYBE}|probably|alternatively|otherwise|(?:could|might|may) (?:\w+ )?be)\b"
 _FILLER = (
     rf"(?:[\s,:*$€£(\\{{~]|{_DOUBT}|\b(?:it|is|else|about|around|roughly|approximately|even|the|answer|boxed)\b)"
     r"{0,20}\Z"
@@ -15,7 +15,7 @@ _FILLER = (
 _JOINED = re.compile(rf"(?P<unit>[^\d\n.,;(]{{0,30}}?)(?P<pause>[.,;(][\s(]{{0,3}})?{_OR}(?P<rest>{_FILLER})", re.I)
 _SECOND_THOUGHT = re.compile(
     rf"(?:\b(?:or|but|though|although|however)\b[^\d\n.]{{0,60}}{_DOUBT}|\balternatively\b"
-    rf"|\b(?:could|might|may) (?:also|instead|equally) be|[,(] ?(?:maybe|perhaps|possibly)\b){_FILLER}",
+    rf"|\b(?:could|might|may) (?:also|instead|equally) be|[,(] ?(?:{MAYBE})\b){_FILLER}",
     re.I,
 )
 _CONDITIONAL = re.compile(

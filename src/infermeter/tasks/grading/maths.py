@@ -14,7 +14,7 @@ from typing import Any
 
 from infermeter.tasks.grading import from_extra, numerals
 from infermeter.tasks.grading.boxes import final_boxes
-from infermeter.tasks.grading.cues import cues, plain, without_afterword
+from infermeter.tasks.grading.cues import cues, past, plain, without_afterword
 from infermeter.tasks.grading.denials import unless_denied
 from infermeter.tasks.grading.numbers import ends_in_a_hedge, in_full, parse_number, with_signs_and_braces
 from infermeter.tasks.grading.numerals import SCALES
@@ -76,7 +76,7 @@ def _final_expression(text: str, *, guess: bool) -> str | None:
     if boxes := final_boxes(text):
         return ", ".join(dict.fromkeys(box.content for box in boxes))
     for cue in cues(text):
-        start = lead.end() if (lead := _LEAD.match(text, cue.end())) else cue.end()
+        start = past(_LEAD, text, cue.end())
         if listed := _formulas_from(text, start):
             return ", ".join(listed)
         if (clause := _CLAUSE.match(text, start)) and (expression := _in_prose(clause[0])):

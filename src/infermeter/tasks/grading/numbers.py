@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from infermeter.tasks.grading import numerals
 from infermeter.tasks.grading.boxes import final_boxes
-from infermeter.tasks.grading.cues import cues, in_ascii_digits, plain, without_afterword
+from infermeter.tasks.grading.cues import cues, in_ascii_digits, past, plain, without_afterword
 from infermeter.tasks.grading.denials import unless_denied
 from infermeter.tasks.grading.hedges import are_alternatives
 from infermeter.tasks.grading.numerals import FOREIGN_SCALES, SCALES
@@ -105,7 +105,7 @@ def _words_as_digits(text: str) -> str:
     if not re.search(r"\d", text):
         return numerals.in_digits(text)
     for cue in cues(text)[:1]:
-        clause = _CLAUSE.match(text, lead.end()) if (lead := _LEAD.match(text, cue.end())) else None
+        clause = _CLAUSE.match(text, past(_LEAD, text, cue.end()))
         if clause and _NUMBER.match(digits := numerals.in_digits(clause[0])) and not re.search(r"\d", clause[0]):
             return text[: clause.start()] + digits + text[clause.end() :]
     return text
@@ -127,9 +127,8 @@ def _final_number(text: str, *, guess: bool) -> Fraction | None:
     for cue in sorted([*cues(text), *_HASHES.finditer(text)], key=re.Match.end, reverse=True):
         if boxes and cue.start() < boxes[-1].end:
             break
-        lead = _LEAD.match(text, cue.end())
-        number = lead and _NUMBER.match(text, lead.end())
-        if lead and number and not ("\n" in lead[0] and _LIST_ITEM.match(text, number.end())):
+        number = _NUMBER.match(text, past(_LEAD, text, cue.end()))
+        if number and not ("\n" in text[cue.end() : number.start()] and _LIST_ITEM.match(text, number.end())):
             return None if _is_hedged(text, *number.span()) else _stated(number)
     if boxes:
         values = {_boxed(box.content) for box in boxes}

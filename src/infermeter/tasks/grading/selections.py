@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from infermeter.tasks.grading.boxes import final_boxes
 from infermeter.tasks.grading.choices import OR_ELSE, OTHER_CUE, WHOLE, WRAP, in_latin
-from infermeter.tasks.grading.cues import AND, cues, plain, without_afterword
+from infermeter.tasks.grading.cues import AND, MAYBE, cues, plain, without_afterword
 
 _PLURAL_CUE = re.compile(
     r"\b(?:answers|(?:correct|right|true) (?:options|choices|letters|statements|ones))[*_ ]{0,4}(?:are\b|:)"
@@ -16,9 +16,8 @@ _NAME = rf"(?P<name>[A-Z]{{1,26}}|[a-z](?=[,)]| and |\.?$))(?:(?=[/+][A-Z])|{WHO
 _FIRST = re.compile(rf"{WRAP}(?:[-•] |(?i:both) ){{0,1}}{WRAP}{_NAME}", re.M)
 _CLOSE = r"[)\]}*_`\"'$」】]{0,6}(?: \([^()\n]{2,80}\))?"
 _OPEN = r"(?:[ (\[{*_`\"'$「【]|\\boxed|\\text|(?i:option) ){0,8}"
-_DOUBT = r"(?:maybe|possibly|perhaps)"
 _NEXT = re.compile(
-    rf"{_CLOSE}(?:(?P<or>,? ?(?:{OR_ELSE}|(?:and )?{_DOUBT}))|,? ?{AND}| ?[,;&+/、]| (?!\([A-Z][^)])){_OPEN}{_NAME}",
+    rf"{_CLOSE}(?:(?P<or>,? ?(?:{OR_ELSE}|(?:and )?(?:{MAYBE})))|,? ?{AND}| ?[,;&+/、]| (?!\([A-Z][^)])){_OPEN}{_NAME}",
     re.M,
 )
 _NEXT_LINE = re.compile(rf"{_CLOSE}[.,]? {{0,3}}\n[-•* ]{{0,6}}{_OPEN}{_NAME}(?={_CLOSE}[.,]? {{0,3}}$)", re.M)

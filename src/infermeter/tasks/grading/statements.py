@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from infermeter.tasks.grading.cues import cues, plain
+from infermeter.tasks.grading.cues import MAYBE, cues, past, plain
 
 # Each letter's option, as `bare` leaves it. The text is empty where only the letters are known.
 Options = Mapping[str, str]
@@ -28,7 +28,7 @@ _DOUBTS = re.compile(
 _LETTER = r"(?:[Oo]ption |[Cc]hoice )?\(?(?P<letter>[A-Z]{1,2})\)?"
 _LETTER_FIRST = re.compile(rf"{_LETTER}(?:(?:[.:,]| ?[-\u2014])? (?P<text>.+))?")
 _LETTER_LAST = re.compile(rf"(?P<text>.+) \({_LETTER}\)")
-_HEDGE = re.compile(r"\b(?i:or|maybe|perhaps|possibly),? (?:option )?\(?(?:[B-HJ-Z]\b|[AI]\b(?! [a-z]|'))")
+_HEDGE = re.compile(rf"\b(?i:or|{MAYBE}),? (?:option )?\(?(?:[B-HJ-Z]\b|[AI]\b(?! [a-z]|'))")
 _AFTER_CUE = re.compile(r"[\s:*]{0,9}(?:not )?")
 _CLAUSE_END = re.compile(rf"\n|\Z|</answer>|[.!]\**(?= (?![a-z]))|{_REASON.pattern}")
 
@@ -40,7 +40,7 @@ def bare(text: str) -> str:
 def with_letters_at_cues(text: str, options: Options) -> str:
     """With "The answer is (C)" for "The answer is Mercury"."""
     for cue in cues(text)[:20]:  # The last comes first, so the others keep their places.
-        start = lead.end() if (lead := _AFTER_CUE.match(text, cue.end())) else cue.end()
+        start = past(_AFTER_CUE, text, cue.end())
         rest = text[start : start + _LONGEST]
         if not (end := _CLAUSE_END.search(rest)) or not (letter := _by_text(rest[: end.start()], options)):
             continue
@@ -86,7 +86,7 @@ def _stated(sentence: str, options: Options) -> str | None:
     if _HEDGE.search(sentence) or sentence.endswith("?"):
         return None
     claim = _IS_RIGHT.sub("", _REASON.split(sentence, maxsplit=1)[0].rstrip("!"))
-    named = claim[lead.end() :] if (lead := _LEAD.match(claim)) else claim
+    named = claim[past(_LEAD, claim, 0) :]
     if named != sentence and named in options:
         return named
     if letter := _by_text(named, options) or _marked(named, options):

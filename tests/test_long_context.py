@@ -14,6 +14,7 @@ from support.responses import DONE, END, STREAM_HEAD, delta, usage, whole
 from support.timers import AN_HOUR
 
 from infermeter import InfermeterError, tasks
+from infermeter.analysis.statistics.errors import of_paired
 from infermeter.spec import Spec
 from infermeter.tasks.stress import StressLevel
 from infermeter.tasks.suites import deferred
@@ -207,10 +208,13 @@ def test_stress_shows_how_success_falls_and_survives_regrading(mock):
     def monoglot(request):
         return says(solvers.needle(asked(request)) if re.search('Question: .* of "', asked(request)) else "¿Qué?")
 
-    result = graded_run(mock(monoglot), task="needle", lengths="1k", subset=12, stress="languages:0,1,4")
+    result = graded_run(mock(monoglot), task="needle", lengths="1k", subset=18, stress="languages:0,1,4")
     levels = result.summary["stress"]["levels"]
-    assert [(row["name"], row["passed"]) for row in levels] == [("English", 12), ("Spanish", 0), ("Chinese", 0)]
+    assert [(row["name"], row["passed"]) for row in levels] == [("English", 18), ("Spanish", 0), ("Chinese", 0)]
     assert levels[1]["change"]["value"] == -1 and levels[1]["change"]["high"] < 0
+    # As in a comparison of two runs. The three questions on one context are one observation.
+    margin = of_paired([-1] * 18, [question // 3 for question in range(18)]).margin
+    assert levels[1]["change"] == pytest.approx({"value": -1, "low": -1, "high": margin - 1})
     assert outcomes(result)[:3] == ["passed", "unparsed", "unparsed"]
     assert chart_in(result, "by-level")["series"][0]["y"] == [1, 0, 0]
     for name in ("questions.parquet", "scores.parquet"):

@@ -1,5 +1,6 @@
 """Graded runs from end to end: outcomes, gates, secrecy, the judge and regrading."""
 
+import dataclasses
 import json
 import shutil
 import signal
@@ -322,7 +323,7 @@ def test_a_resumed_hidden_test_keeps_its_scores(mock):
 def test_a_hidden_test_is_not_resumed_under_another_rule(mock, monkeypatch):
     data = write_jsonl("d.jsonl", [{"question": "2+2?", "answer": 4}])
     graded_run(mock(), dataset=data, grader="number", hidden=True, out="out")
-    monkeypatch.setitem(own._RULE_NAMES, "number", "number-99")
+    monkeypatch.setitem(own.GRADERS, "number", dataclasses.replace(own.GRADERS["number"], rule="number-99"))
     with pytest.raises(InfermeterError, match="the rest would be by number-99"):
         resume(RunFolder("out"), {}, Progress(quiet=True))
 

@@ -47,6 +47,11 @@ def every_built_in() -> dict[str, GradedTask]:
     return {name: built_in(name) for name in MODULES}
 
 
+def is_public(name: str) -> bool:
+    """Whether it is a published test set, and neither a suite nor someone's own task."""
+    return MODULES.get(name, "").startswith("builtin.")
+
+
 def find_task(spec: Spec) -> GradedTask:
     """What an agent does with a question is a whole task."""
     return replace(_named(spec), pass_metric="success_rate") if spec.agent else _named(spec)

@@ -3,18 +3,19 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Container, Sequence
+from statistics import fmean
 
 import msgspec
 
 from infermeter.analysis.statistics.scores import estimate, pass_all, pass_at
-from infermeter.model.figures import Estimate
+from infermeter.model.figures import Estimate, present
 from infermeter.model.manifest import Outcome
 from infermeter.model.summary.tasks import Quality, Scored
-from infermeter.spec import Spec
+from infermeter.spec.groups.task import TaskOptions
 from infermeter.tasks.scores import Grading, Score
 
 
-def tries_reported(spec: Spec, *, runs_code: bool) -> list[int]:
+def tries_reported(spec: TaskOptions, *, runs_code: bool) -> list[int]:
     """The k of each pass@k."""
     repeats = spec.repeats or 1
     usual = {repeats} if repeats > 1 else set()
@@ -81,6 +82,15 @@ def metrics(
         if "pass@1" in estimates and math.isclose(estimates["pass@1"].value, share.value):
             estimates["pass@1"] = share  # They differ only if some questions have more replies than others.
     return estimates
+
+
+def by_question(grading: Grading, scores: Sequence[Score]) -> dict[str, dict[int, float]]:
+    """For each metric, each question's mean over its tries."""
+    tries: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for score in scores:
+        for name, value in (score.metrics | present({grading.pass_metric: score.passed})).items():
+            tries[name][score.sample].append(value)
+    return {name: {sample: fmean(values) for sample, values in each.items()} for name, each in tries.items()}
 
 
 def supposing(grading: Grading, scores: Sequence[Score], outcomes: Container[str], value: float) -> list[Score]:

@@ -11,7 +11,7 @@ from infermeter.model.summary.tasks import Quality
 from infermeter.spec import Spec
 from infermeter.spec.groups.agent import has_episodes, is_agent_task
 from infermeter.spec.groups.task import OWN_TASK
-from infermeter.tasks.catalog import MODULES
+from infermeter.tasks.catalog import is_public
 from infermeter.tasks.details import TaskDetails
 from infermeter.tasks.gates import Reference
 from infermeter.tasks.scores import Grading, Score
@@ -74,18 +74,14 @@ def _about_attempts(quality: Quality, grading: Grading, words: Words, finished: 
         yield finding("answers_truncated", "truncated", what, advice, grave=not partial)
     if quality.unparsed:
         what = f"held no answer that the rule {grading.rule} could find, and scored 0"
-        shots = " --shots N shows a model the form." if _takes_shots(grading.task) else ""
+        has_examples = grading.task == OWN_TASK or is_public(grading.task)  # Suites and agent tasks have none.
+        shots = " --shots N shows a model the form." if has_examples else ""
         yield finding("answers_unparsed", "unparsed", what, f"Read them in the report.{shots}")
     if cancelled := quality.cancelled:
         how = "counts as not passed" if finished else "leaves out"
         message = f"The score {how} {words.count(cancelled)} that we cut off, which may be harder ones."
         next_step = f"Let every {words.attempt} finish."
         yield Finding("answers_cancelled", "warning", message, next_step, {"cancelled": cancelled})
-
-
-def _takes_shots(task: str) -> bool:
-    """The suites and the agent tasks have no worked examples."""
-    return task == OWN_TASK or MODULES.get(task, "").startswith("builtin.")
 
 
 def _about_ungraded(quality: Quality, scores: Sequence[Score], words: Words, again: str) -> Iterator[Finding]:

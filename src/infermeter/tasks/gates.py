@@ -1,19 +1,18 @@
 """`--min-score`: checked against the task before the load, and against the scores after it."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from statistics import fmean
 
 import msgspec
 
 from infermeter.analysis.statistics.errors import of_paired
 from infermeter.errors import InfermeterError, did_you_mean
-from infermeter.model.figures import Estimate, present
+from infermeter.model.figures import Estimate
 from infermeter.model.verdict import Check, decide, misses
-from infermeter.spec import Spec
+from infermeter.spec.groups.task import TaskOptions
 from infermeter.spec.min_score import MinScore
 from infermeter.store.folder import RunFolder
 from infermeter.tasks import figures
@@ -54,16 +53,14 @@ def read_reference(written: str | None, task: TaskInfo) -> Reference | None:
 
 
 def by_question(grading: Grading, scores: Sequence[Score]) -> dict[str, dict[str, float]]:
-    tries: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for score in scores:
-        for name, value in (score.metrics | present({grading.pass_metric: score.passed})).items():
-            tries[name][score.sample].append(value)
+    """As a `Reference` stores them."""
     return {
-        name: {str(sample): round(fmean(values), 6) for sample, values in each.items()} for name, each in tries.items()
+        name: {str(sample): round(mean, 6) for sample, mean in means.items()}
+        for name, means in figures.by_question(grading, scores).items()
     }
 
 
-def check_metrics(spec: Spec, task: TaskInfo, has_passes: bool, reference: Reference | None) -> None:
+def check_metrics(spec: TaskOptions, task: TaskInfo, has_passes: bool, reference: Reference | None) -> None:
     """Refuse a gate that could not be judged."""
     tries = figures.tries_reported(spec, runs_code=task.runs_code)
     every = [f"pass^{k}" for k in figures.all_tries_reported(task.pass_metric, tries)]
@@ -92,7 +89,7 @@ def _check_reference(reference: Reference, names: Sequence[str]) -> None:
 
 @dataclass(frozen=True)
 class Sampling:
-    """What a gate must know of how a run's questions came to be asked."""
+    """What a gate must know of how a run's questions came to be sampling."""
 
     # Whether they are all of a named test set, whose score stands as published; or all of a user's own file.
     whole_set: bool
@@ -105,16 +102,16 @@ class Sampling:
 
 
 def judge(
-    spec: Spec, reference: Reference | None, grading: Grading, scores: Sequence[Score], asked: Sampling
+    spec: TaskOptions, reference: Reference | None, grading: Grading, scores: Sequence[Score], sampling: Sampling
 ) -> list[Check]:
     """A gate is unproven while ungraded or cut replies, or the draw of a sample, could decide it."""
     if not (gates := spec.min_score):
         return []
     tries, open_ = figures.tries_reported(spec, runs_code=grading.runs_code), ["ungraded", "cancelled"]
     at_worst = figures.supposing(grading, scores, open_, 0)
-    at_best = figures.supposing(grading, scores, open_ + ["truncated"] * (not asked.ruled_limit), 1)
+    at_best = figures.supposing(grading, scores, open_ + ["truncated"] * (not sampling.ruled_limit), 1)
     observed, least, most = (
-        figures.metrics(grading, version, grading.partial_metrics, tries, asked.alike)
+        figures.metrics(grading, version, grading.partial_metrics, tries, sampling.alike)
         for version in (scores, at_worst, at_best)
     )
     checks = []
@@ -124,11 +121,11 @@ def judge(
             limit, estimate = gate.value * base, least.get(name, Estimate(-1, -1, -1))
             under = partial(misses, limit=limit, higher_is_better=True)
             margin = estimate.value - estimate.low
-            if reference and asked.as_reference and name in reference.by_question:
+            if reference and sampling.as_reference and name in reference.by_question:
                 ours = by_question(grading, at_worst).get(name, {})
-                margin = min(margin, paired_margin(ours, reference.by_question[name], gate.value, asked.alike))
+                margin = min(margin, paired_margin(ours, reference.by_question[name], gate.value, sampling.alike))
             # No interval reaches 100%, so that can only mean each of these questions.
-            if asked.whole_set or (asked.whole_file and gate.value == 1 and not reference):
+            if sampling.whole_set or (sampling.whole_file and gate.value == 1 and not reference):
                 margin = 0
             result = decide(
                 missed=under(most[name].value if name in most else 1), shown=not under(estimate.value - margin)

@@ -81,21 +81,21 @@ class Grader:
             say(f"Grading {counted(answered, 'reply', 'replies')}{by}")
         scores = []
         with StopSignals() as signals:
-            watch = _Watch(say, answered, signals)
+            progress = _Progress(say, answered, signals)
             for batch in tables.in_blocks(whole, lambda attempt: len(attempt.text), _BLOCKS):
-                scores += self._mark(batch, items, watch)
-                watch.earlier += sum(attempt.status == "ok" for attempt in batch)
-        return Graded(self._grading(), scores, watch.interrupted)
+                scores += self._mark(batch, items, progress)
+                progress.earlier += sum(attempt.status == "ok" for attempt in batch)
+        return Graded(self._grading(), scores, progress.interrupted)
 
-    def _mark(self, attempts: Sequence[Attempt], items: Mapping[int, Item], watch: "_Watch") -> list[Score]:
+    def _mark(self, attempts: Sequence[Attempt], items: Mapping[int, Item], progress: "_Progress") -> list[Score]:
         replies = {index: reply for index, attempt in enumerate(attempts) if (reply := _reply_in(attempt))}
         pairs, indices = [(items[attempts[index].sample], reply) for index, reply in replies.items()], list(replies)
         grades: dict[int, Grade | NoResult] = dict.fromkeys(indices, NoResult("grading was interrupted"))
         try:
-            for index, grade in () if watch.interrupted else self._grades(pairs, watch):
+            for index, grade in () if progress.interrupted else self._grades(pairs, progress):
                 grades[indices[index]] = grade
         except KeyboardInterrupt:
-            watch.interrupted = True
+            progress.interrupted = True
         return [
             self._score(attempt, items[attempt.sample], grades.get(index, UNPARSED))
             for index, attempt in enumerate(attempts)
@@ -107,11 +107,8 @@ class Grader:
         if self._judge:
             asked = [self._task.grade(*pair) for pair in pairs]
             rulings = self._judge.rule([ask.prompt for ask in asked if isinstance(ask, AskJudge)], progress)
-            for index, ruling in zip(range(len(pairs)), rulings, strict=True):
-                yield (
-                    index,
-                    NoResult(ruling.reasons) if ruling.passed is None else right_if(ruling.passed, note=ruling.reasons),
-                )
+            for index, (passed, reasons) in zip(range(len(pairs)), rulings, strict=True):
+                yield index, NoResult(reasons) if passed is None else right_if(passed, note=reasons)
             return
         # The sandbox has limits of its own, for each of a program's tests.
         seconds = None if self._sandbox else _SECONDS_EACH
@@ -185,7 +182,7 @@ def _kept(text: str | None) -> str | None:
     return text and text[:_KEPT_CHARACTERS].encode(errors="replace").decode()
 
 
-class _Watch:
+class _Progress:
     """Shows progress, and turns Ctrl-C into an exception at a moment when one cannot be lost, as it can in a fork."""
 
     def __init__(self, say: Callable[[str], None], total: int, signals: StopSignals) -> None:

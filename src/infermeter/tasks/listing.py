@@ -4,11 +4,10 @@ from infermeter import extensions
 from infermeter.errors import InfermeterError
 from infermeter.model.figures import Part
 from infermeter.spec import Spec
-from infermeter.tasks import user_function
 from infermeter.tasks.agents.catalog import SUITES
 from infermeter.tasks.catalog import every_built_in, is_taken
 from infermeter.tasks.installed import installed_task
-from infermeter.tasks.own import GRADERS
+from infermeter.tasks.own_graders import GRADERS
 from infermeter.tasks.task import GradedTask
 
 
@@ -47,7 +46,8 @@ def listing() -> TaskListing:
         [_built_in(task) for task in every_built_in().values()],
         [_installed(name) for name in extensions.names("task")],
         [ListedTask(suite.name, suite.about, [suite.pass_metric], suite.rule) for suite in SUITES.values()],
-        GRADERS | {name: "installed" for name in user_function.installed() if name not in GRADERS},
+        {name: grader.about for name, grader in GRADERS.items()}
+        | {name: "installed" for name in extensions.names("grader") if name not in GRADERS},
     )
 
 

@@ -2,15 +2,14 @@
 
 import functools
 import itertools
-from string import ascii_lowercase
 from typing import Any
 
 from infermeter.tasks import multiple_choice
+from infermeter.tasks.grading.choices import LETTERS
 from infermeter.workloads.files import Row, plain_name
 
 _LISTS = ("options", "choices", "answer_choices")
 _PREFIXES = ("", "option", "options", "choice", "choices", "opt", "op", "answer", "ans", "ending", "alternative")
-_LETTERS = ["".join(letters) for length in (1, 2) for letters in itertools.product(ascii_lowercase, repeat=length)]
 
 
 def options_of(row: Row) -> list[str]:
@@ -35,7 +34,7 @@ def as_letter(row: Row, answer: Any) -> Any:
     if written.isdigit() and written in columns:
         options, index = options_of(row), list(columns).index(written)
         if written not in options[:index] + options[index + 1 :]:
-            return _LETTERS[index].upper()
+            return LETTERS[index]
     return answer
 
 
@@ -43,9 +42,9 @@ def as_letter(row: Row, answer: Any) -> Any:
 def _series(names: tuple[str, ...]) -> tuple[dict[str, str], str | None]:
     """The longest run of columns such as A, B, C or choice_1, choice_2, and one that follows it after a gap."""
     plain = {plain_name(name): name for name in names}
-    numbers = [str(number) for number in range(len(names) + 2)]
+    letters, numbers = [letter.lower() for letter in LETTERS], [str(number) for number in range(len(names) + 2)]
     runs: list[tuple[dict[str, str], str | None]] = [({}, None)]
-    for prefix, labels in itertools.product(_PREFIXES, (_LETTERS, numbers, numbers[1:])):
+    for prefix, labels in itertools.product(_PREFIXES, (letters, numbers, numbers[1:])):
         present = [prefix + label in plain for label in labels]
         length = [*present, False].index(False)
         if length > 1:

@@ -19,7 +19,7 @@ from infermeter.tasks.grader import Grader
 from infermeter.tasks.questions import load_questions
 from infermeter.tasks.run import read_attempts, read_texts, save
 from infermeter.tasks.scores import read_questions
-from infermeter.tasks.task import NO_SERVER, GradedTask, Item
+from infermeter.tasks.task import NO_SERVER, GradedTask, Item, RowKey
 from infermeter.workloads.files import Row
 from infermeter.workloads.files.conventions import Conventions
 
@@ -40,7 +40,7 @@ def grading_spec(options: Mapping[str, Any]) -> Spec:
 def regrade(folder: RunFolder, manifest: Manifest, changes: Mapping[str, Any], say: Callable[[str], None]) -> None:
     """Replace the scores, and note the changes in the manifest. If anything goes wrong, the old scores stand."""
     is_joined = manifest.workload.driven_by == "harness" and TaskDetails.of(manifest)
-    if is_agent_task(Spec.of(manifest).task) or Spec.of(manifest).check or is_joined:
+    if is_agent_task((ran := Spec.of(manifest)).task) or ran.check or is_joined:
         rescore(folder, manifest, changes)
         return
     details, changes = _details(folder, manifest), canonical(changes)
@@ -95,7 +95,7 @@ def _stored_options(manifest: Manifest, changes: Mapping[str, Any]) -> dict[str,
         name for name in _REPLACES if name in changes and (name != "grader" or changes[name] != manifest.spec.get(name))
     ]
     ended = {"unsafe_no_sandbox", *(other for name in changed for other in _REPLACES[name])}
-    wanted = {*headings()["Task"], *headings()["Workload"], *headings().get("Suite", ()), "agent"} - ended
+    wanted = {*headings()["Task"], *headings()["Workload"], *headings()["Suite"], "agent"} - ended
     return {name: value for name, value in manifest.spec.items() if name in wanted}
 
 
@@ -104,8 +104,7 @@ def _kept_items(folder: RunFolder, task: GradedTask) -> dict[int, Item]:
     if task.name != OWN_TASK:
         return items
     # The grader may be a new one, which reads the row in its own way.
-    conventions = Conventions(lambda: (item.key["row"] for item in items.values()))
-    rows = {
-        index: Row(f"sample {index} of {folder.path}", item.key["row"], conventions) for index, item in items.items()
-    }
+    stored = {index: RowKey.of(item).row for index, item in items.items()}
+    conventions = Conventions(stored.values)
+    rows = {index: Row(f"sample {index} of {folder.path}", fields, conventions) for index, fields in stored.items()}
     return {index: item for index, row in rows.items() if (item := task.read(row, Random(0)))}

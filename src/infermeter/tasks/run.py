@@ -5,7 +5,6 @@ import shlex
 import statistics
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -16,7 +15,7 @@ from infermeter.load.client import Recorder
 from infermeter.model.manifest import Details, Manifest
 from infermeter.redaction import REDACTED
 from infermeter.spec import Spec
-from infermeter.spec.groups.task import HIDDEN_TEXTS
+from infermeter.spec.groups.task import HIDDEN_TEXTS, TaskOptions
 from infermeter.store import tables
 from infermeter.store.folder import RunFolder
 from infermeter.store.log import ROOM_FOR_SCORES
@@ -51,14 +50,14 @@ class TaskRun:
         named = {item.model for item in self.items.values()}
         row_models = len(named) > 1 if spec.row_models is None else spec.row_models
         examples = choose_examples(self.task, spec, questions)
-        asking = QuestionWorkload(self.task, spec, questions.items, examples, row_models)
-        models = tuple(dict.fromkeys(sample.request.model for sample in asking.samples))
-        prompts = [sample.request.prompt for sample in asking.samples]
+        workload = QuestionWorkload(self.task, spec, questions.items, examples, row_models)
+        models = tuple(dict.fromkeys(sample.request.model for sample in workload.samples))
+        prompts = [sample.request.prompt for sample in workload.samples]
         forms = media.forms_of(prompts)
         warmup = workloads.warmup_like(spec, salt, statistics.median(map(media.characters, prompts)))
-        resolved = withheld_options(spec)
+        resolved = dict[str, str | float](withheld_options(spec))
         # Written into the spec, a default would override the rows' own values when the run is repeated.
-        if asking.greedy and not any("temperature" in item.fields for item in self.items.values()):
+        if workload.greedy and not any("temperature" in item.fields for item in self.items.values()):
             resolved["temperature"] = 0.0
         if self.task.max_tokens and not (spec.output_tokens or any(item.max_tokens for item in self.items.values())):
             resolved["output_tokens"] = str(self.task.max_tokens)
@@ -68,7 +67,7 @@ class TaskRun:
             info.note(Details(models_ignored=True))
         pass_of = passes_of(len(self.items))
         self.workloads = Workloads(
-            asking, warmup and EachModel(warmup, models), info, forms, resolved, pass_of=pass_of, models=models
+            workload, warmup and EachModel(warmup, models), info, forms, resolved, pass_of=pass_of, models=models
         )
         if self.task.adapt:
             self.workloads = self.task.adapt(spec, salt, self.items, self.workloads)
@@ -123,7 +122,7 @@ class TaskRun:
         )
 
 
-def withheld_options(spec: Spec) -> dict[str, Any]:
+def withheld_options(spec: TaskOptions) -> dict[str, str]:
     return {name: REDACTED for name in HIDDEN_TEXTS if spec.hidden and getattr(spec, name)}
 
 

@@ -3,12 +3,14 @@
 import contextlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal, TypeVar
 
 import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
+from infermeter.model.figures import present
 from infermeter.model.manifest import FORMAT_VERSION
 from infermeter.model.summary.tasks import JudgeUsage
 from infermeter.store import parquet, tables
@@ -16,6 +18,7 @@ from infermeter.store.folder import RunFolder
 from infermeter.store.versions import check_version
 from infermeter.tasks.task import Item
 
+T = TypeVar("T")
 # "scored" is a partial score with no pass mark. "ungraded" is the grader's failure, and "cancelled" is ours.
 Outcome = Literal["passed", "wrong", "scored", "unparsed", "truncated", "failed", "ungraded", "cancelled"]
 
@@ -25,7 +28,12 @@ _SCORES = pa.schema(
         *[("score", pa.float64()), ("passed", pa.bool_()), ("extracted", pa.string()), ("note", pa.string())],
     ]
 )
+_QUESTIONS_FILE = "questions.parquet"
 _QUESTIONS = pa.schema([("sample", pa.int64()), ("item", pa.string())])
+
+
+class _Versioned(msgspec.Struct):
+    format_version: int
 
 
 class Score(msgspec.Struct, kw_only=True):
@@ -61,51 +69,49 @@ class Grading(msgspec.Struct, kw_only=True, omit_defaults=True):
 
 
 def write_scores(folder: RunFolder, grading: Grading, scores: Iterable[Score]) -> None:
-    schema = pa.schema([*_SCORES, *((name, pa.float64()) for name in grading.partial_metrics if name != "score")])
-    _write(folder.scores, (msgspec.structs.asdict(score) | score.metrics for score in scores), schema, grading)
+    partial = [name for name in grading.partial_metrics if name != "score"]
+    schema = pa.schema([*_SCORES, *((name, pa.float64()) for name in partial)])
+    with _writing(folder.scores, schema, grading) as writer:
+        for block in tables.in_blocks(scores, lambda score: 0):
+            columns = [[getattr(score, name) for score in block] for name in _SCORES.names]
+            columns += [[score.metrics.get(name) for score in block] for name in partial]
+            writer.write_table(pa.table(columns, schema))
 
 
 def read_scores(folder: RunFolder) -> tuple[Grading, list[Score]]:
-    with _reading(folder.scores) as (about, rows):
-        grading = msgspec.convert(about, Grading)
-        return grading, [msgspec.convert(row | {"metrics": _metrics(row, grading)}, Score) for row in rows]
-
-
-def _metrics(row: dict[str, Any], grading: Grading) -> dict[str, float]:
-    return {name: row[name] for name in grading.partial_metrics if row[name] is not None}
-
-
-def questions_path(folder: RunFolder) -> Path:
-    return folder.path / "questions.parquet"
+    with _reading(folder.scores, Grading) as (grading, batches):
+        rows, names = (row for batch in batches for row in batch.to_pylist()), grading.partial_metrics
+        return grading, [msgspec.convert(row | {"metrics": present({n: row[n] for n in names})}, Score) for row in rows]
 
 
 def write_questions(folder: RunFolder, items: Mapping[int, Item]) -> None:
-    rows = ({"sample": index, "item": msgspec.json.encode(item).decode()} for index, item in items.items())
-    _write(questions_path(folder), rows, _QUESTIONS, {"format_version": FORMAT_VERSION})
+    rows = ((sample, msgspec.json.encode(item).decode()) for sample, item in items.items())
+    with _writing(folder.path / _QUESTIONS_FILE, _QUESTIONS, _Versioned(FORMAT_VERSION)) as writer:
+        for block in tables.in_blocks(rows, lambda row: len(row[1])):
+            writer.write_table(pa.table(list(zip(*block, strict=True)), _QUESTIONS))
 
 
 def read_questions(folder: RunFolder, samples: Sequence[int] | None = None) -> dict[int, Item]:
     """Those that the folder keeps, which for some tasks is none."""
-    if not questions_path(folder).exists() or samples == []:
+    if not (path := folder.path / _QUESTIONS_FILE).exists() or samples == []:
         return {}
-    with _reading(questions_path(folder), samples) as (_, rows):
-        return {row["sample"]: msgspec.json.decode(row["item"], type=Item) for row in rows}
+    with _reading(path, _Versioned) as (_, batches):
+        wanted = (batch.filter(pc.is_in(batch["sample"], pa.array(samples))) if samples else batch for batch in batches)
+        return {
+            sample: msgspec.json.decode(item, type=Item)
+            for batch in wanted
+            for sample, item in zip(batch["sample"].to_pylist(), batch["item"].to_pylist(), strict=True)
+        }
 
 
-def _write(path: Path, rows: Iterable[dict[str, Any]], schema: pa.Schema, about: object) -> None:
-    schema = schema.with_metadata({"infermeter": msgspec.json.encode(about)})
-    with parquet.writing(path, schema) as writer:
-        for batch in tables.in_blocks(rows, lambda row: len(row.get("item", ""))):
-            writer.write_table(pa.Table.from_pylist(batch, schema))
+def _writing(path: Path, schema: pa.Schema, about: object) -> contextlib.AbstractContextManager[pq.ParquetWriter]:
+    return parquet.writing(path, schema.with_metadata({"infermeter": msgspec.json.encode(about)}))
 
 
 @contextlib.contextmanager
-def _reading(
-    path: Path, samples: Sequence[int] | None = None
-) -> Iterator[tuple[dict[str, Any], Iterator[dict[str, Any]]]]:
+def _reading(path: Path, kind: type[T]) -> Iterator[tuple[T, Iterator[pa.Table]]]:
+    """What the file says about itself, and its rows. The version is checked first."""
     with parquet.reading(path, "Restore it from a copy, or remove it and run infermeter score.") as file:
-        about = msgspec.json.decode((file.schema_arrow.metadata or {})[b"infermeter"], type=dict[str, Any])
-        check_version(path, about.get("format_version"))
-        batches = tables.batches(file, file.schema_arrow.names)
-        wanted = (batch.filter(pc.is_in(batch["sample"], pa.array(samples))) if samples else batch for batch in batches)
-        yield about, (row for batch in wanted for row in batch.to_pylist())
+        about = (file.schema_arrow.metadata or {})[b"infermeter"]
+        check_version(path, msgspec.json.decode(about, type=_Versioned).format_version)
+        yield msgspec.json.decode(about, type=kind), tables.batches(file, file.schema_arrow.names)

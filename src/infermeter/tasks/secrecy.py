@@ -28,9 +28,9 @@ def lost_episodes(folder: RunFolder) -> set[int]:
     """Those of a hidden test that were answered but not graded. Their replies are gone, so they are asked again."""
     scores = read_scores(folder)[1] if folder.scores.exists() else []
     graded = {score.request_id for score in scores if score.outcome != "ungraded"}
-    rows = tables.read_table(folder.requests, ["episode", "request_id", "status"]).to_pylist()
-    answered = {row["episode"] for row in rows if row["status"] == "ok"}
-    return answered - {row["episode"] for row in rows if row["request_id"] in graded}
+    records = list(tables.read_records(folder.requests, ["episode", "request_id", "status"]))
+    answered = {record.episode for record in records if record.status == "ok"}
+    return answered - {record.episode for record in records if record.request_id in graded}
 
 
 class Withholding:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from random import Random
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import msgspec
 
@@ -41,6 +41,17 @@ class Item(msgspec.Struct, kw_only=True, omit_defaults=True):
     model: str | None = None
     # Image and audio parts, which `<image 1>` in the question may place. The run folder does not keep them.
     media: list[dict[str, Any]] = []
+
+
+class RowKey(msgspec.Struct):
+    """The key of a user's own question. It has the whole row, so that any other grader can read it again."""
+
+    row: dict[str, Any]
+    expected: Any
+
+    @classmethod
+    def of(cls, item: Item) -> Self:
+        return cls(**item.key)
 
 
 @dataclass(frozen=True)

@@ -12,14 +12,10 @@ import numpy as np
 
 from infermeter import extensions
 from infermeter.errors import InfermeterError, did_you_mean, reason
-from infermeter.tasks.task import UNPARSED, Grade, Item, ReplyText
+from infermeter.tasks.task import UNPARSED, Grade, Item, ReplyText, RowKey
 from infermeter.tasks.user_code import import_file, versioned
 
 _FORM = "def grade(reply, expected) or def grade(reply, expected, row)"
-
-
-def installed() -> list[str]:
-    return extensions.names("grader")
 
 
 class UserFunction:
@@ -36,9 +32,9 @@ class UserFunction:
         """`others` are the names that a mistyped one may have meant."""
         if ":" in written:
             return cls(_load(written), Path(written).name)
-        if extensions.spelled(written) in installed():
+        if extensions.spelled(written) in (installed := extensions.names("grader")):
             return cls(extensions.load("grader", written, object), written)
-        known = [*others, *installed()]
+        known = [*others, *installed]
         hint = (
             f" Name its function, as in {written}:grade." if written.endswith(".py") else did_you_mean(written, known)
         )
@@ -53,7 +49,8 @@ class UserFunction:
             return self.name
 
     def grade(self, item: Item, reply: ReplyText) -> Grade:
-        result = self._function(*(reply.text.strip(), item.key["expected"], item.key["row"])[: self._count])
+        key = RowKey.of(item)
+        result = self._function(*(reply.text.strip(), key.expected, key.row)[: self._count])
         if result is None:
             return UNPARSED
         if not isinstance(result, int | float | np.number | np.bool_) or not 0 <= result <= 1:

@@ -3,8 +3,8 @@
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import msgspec
 
@@ -37,8 +37,7 @@ _VERDICT = re.compile(
 _BARE_VERDICT = re.compile(r"[\s*]*(pass|fail|correct|incorrect|yes|no)[\s*.]*", re.I)
 
 
-@dataclass(frozen=True)
-class Ruling:
+class Ruling(NamedTuple):
     # None if the judge gave no verdict. `reasons` then says why.
     passed: bool | None
     reasons: str
@@ -64,7 +63,7 @@ class Judge:
         self.records: list[RequestRecord] = []
         self.model, self.endpoint = self._server.info.model, self._server.endpoint
 
-    def rule(self, prompts: Sequence[str], on_progress: Callable[[int], None] = lambda done: None) -> list[Ruling]:
+    def rule(self, prompts: Sequence[str], on_progress: Callable[[int], None]) -> list[Ruling]:
         """A ruling for each of `judge_prompt`'s prompts. One that gets no verdict is asked again, with patience."""
         rulings = [Ruling(None, "the judge was not reached")] * len(prompts)
         for again in (False, True):

@@ -67,11 +67,11 @@ def in_parallel(
             on_progress(done)
             ready = wait(list(busy), timeout=0.5)
             for worker in [w for w in busy.values() if w.pipe in ready or time.monotonic() > w.deadline]:
-                position, result = worker.place, worker.take(decode)
+                index, result = worker.index, worker.take(decode)
                 del busy[worker.pipe]
                 start_next(None if worker.pipe.closed else worker)
                 done += 1
-                yield position, result
+                yield index, result
     finally:
         for worker in busy.values():
             worker.stop()
@@ -80,7 +80,7 @@ def in_parallel(
 class _Worker:
     def __init__(self, work: Callable[[int], Any], others: list[Connection]) -> None:
         self.pipe, theirs = Pipe()
-        self.place, self.deadline = 0, 0.0
+        self.index, self.deadline = 0, 0.0
         self._seconds: float | None = None
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)  # About threads, which are idle by now.
@@ -92,7 +92,7 @@ class _Worker:
         self._cleanup.enter_context(ending_with_us(self._pid))
 
     def give(self, index: int, seconds: float | None) -> None:
-        self.place, self._seconds = index, seconds
+        self.index, self._seconds = index, seconds
         self.deadline = time.monotonic() + (seconds or float("inf"))
         with contextlib.suppress(OSError):  # `take` reports a worker that has died.
             self.pipe.send_bytes(b"%d" % index)

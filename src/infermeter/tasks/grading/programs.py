@@ -44,7 +44,7 @@ class TestCases(msgspec.Struct):
 
 def check_with_tests(sandbox: Sandbox, code: str, tests: str, cpu_s: int = 3) -> str | None:
     """Run the code and then the tests, as HumanEval does. Only reaching their end is a pass."""
-    done, result = _run(sandbox, {"kind": "tests", "code": code, "tests": tests}, "", cpu_s)
+    done, result = _run(sandbox, cpu_s, kind="tests", code=code, tests=tests)
     return _why_stopped(done) if result is _NO_RESULT else None
 
 
@@ -87,21 +87,19 @@ def _unpacked(tests: Any) -> Any:
 
 def _check_case(sandbox: Sandbox, code: str, case: TestCase, function: str | None, cpu_s: int) -> str | None:
     if case.testtype == "stdin":
-        done, _ = _run(sandbox, {"kind": "stdin", "code": code}, case.input, cpu_s)
+        done, _ = _run(sandbox, cpu_s, case.input, kind="stdin", code=code)
         crashed = done.timed_out or (done.status != 0 and (done.stderr or done.status > 127 or done.status < 0))
         if crashed:
             return _why_stopped(done)
         return None if _same_output(done.stdout.decode(errors="replace"), case.output) else "wrong output"
     arguments = [json.loads(line) for line in case.input.split("\n") if line.strip()]
-    done, result = _run(
-        sandbox, {"kind": "call", "code": code, "function": function, "arguments": arguments}, "", cpu_s
-    )
+    done, result = _run(sandbox, cpu_s, kind="call", code=code, function=function, arguments=arguments)
     if result is _NO_RESULT:
         return _why_stopped(done)
     return None if result == json.loads(case.output) else "wrong result"
 
 
-def _run(sandbox: Sandbox, job: dict[str, Any], stdin: str, cpu_s: int) -> tuple[Exited, Any]:
+def _run(sandbox: Sandbox, cpu_s: int, stdin: str = "", **job: object) -> tuple[Exited, Any]:
     """The result counts only under a mark that is new for each run, which the harness writes last."""
     mark = secrets.token_hex(16)
     files = {

@@ -3,18 +3,17 @@
 import contextlib
 import importlib.util
 import os
-import select
 import shutil
 import signal
-import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Self
 
-from infermeter.children import child
+from infermeter.children import child, kill_group
 from infermeter.errors import InfermeterError
 from infermeter.tasks.grading.seccomp import no_new_processes
 
@@ -124,7 +123,7 @@ def last_line(output: bytes) -> str:
 
 
 def _isolation() -> list[str]:
-    libraries = [str(Path(prefix, name)) for prefix in {sys.base_prefix} for name in ("lib", "lib64")]
+    libraries = [str(Path(sys.base_prefix, name)) for name in ("lib", "lib64")]
     numpy = [str(Path(numpy_folder(), name)) for name in ("numpy", "numpy.libs")]
     words = ["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL", "--proc", "/proc"]
     words += ["--dev", "/dev", "--size", str(_SCRATCH_BYTES), "--tmpfs", "/tmp", "--chdir", "/tmp"]
@@ -157,27 +156,17 @@ def _finish(
             cwd=folder,
             env=_ENVIRONMENT,
         ) as process:
-            ended = _ends_within(process, limits.wall_s)
+            # A `wait` with a timeout polls, which would add up to 50 ms to each test.
+            timer = threading.Timer(limits.wall_s, kill_group, [process.pid])
+            try:
+                timer.start()
+                status = process.wait()
+            finally:
+                timer.cancel()
     except InfermeterError as error:
         raise SandboxError(str(error).rstrip(".")) from None
-    status = process.returncode
     output, errors = (os.pread(file.fileno(), MOST_OUTPUT_BYTES, 0) for file in (stdout, stderr))
     if not output.startswith(_STARTED) and errors.startswith((b"bwrap:", b"sh:")):
         raise SandboxError(last_line(errors))
-    out_of_cpu = abs(status) % 128 in (signal.SIGKILL, signal.SIGXCPU)
-    return Exited(status, not ended or out_of_cpu, output.removeprefix(_STARTED), errors)
-
-
-def _ends_within(process: "subprocess.Popen[bytes]", seconds: float) -> bool:
-    try:
-        descriptor = os.pidfd_open(process.pid)
-    except (AttributeError, OSError):  # Without it, `wait` polls.
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            process.wait(seconds)
-        return process.returncode is not None
-    try:
-        poll = select.poll()
-        poll.register(descriptor)
-        return bool(poll.poll(seconds * 1000))
-    finally:
-        os.close(descriptor)
+    timed_out = abs(status) % 128 in (signal.SIGKILL, signal.SIGXCPU)
+    return Exited(status, timed_out, output.removeprefix(_STARTED), errors)

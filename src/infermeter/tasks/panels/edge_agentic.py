@@ -5,10 +5,9 @@ from collections.abc import Iterator
 
 from infermeter.analysis.analysis import Analysis
 from infermeter.model.finding import Finding
-from infermeter.model.manifest import Manifest
 from infermeter.model.summary import Summary
 from infermeter.model.summary.mlperf import EdgeAgentic
-from infermeter.model.verdict import Check, decide
+from infermeter.model.verdict import Check, decide, misses
 from infermeter.render.section import Section
 from infermeter.spec import Spec
 from infermeter.store.folder import RunFolder
@@ -19,7 +18,7 @@ _UNVERIFIED = "Unverified: MLCommons has not reviewed this result. MLPerf is a t
 
 
 def build(folder: RunFolder, analysis: Analysis, summary: Summary) -> Section | None:
-    if Spec.of(manifest := analysis.manifest).task != edge.NAME:
+    if analysis.spec.task != edge.NAME:
         return None
     passes: dict[str, list[bool]] = defaultdict(list)
     for episode in episodes.read(folder, journal.read(folder)):
@@ -27,7 +26,7 @@ def build(folder: RunFolder, analysis: Analysis, summary: Summary) -> Section | 
             passes[str(episode.requests[0].group)].append(episode.passed)
     scores = edge.scores({subset: (sum(passed), len(passed)) for subset, passed in passes.items()})
     count = sum(map(len, passes.values()))
-    departures = list(_departures(manifest, count))
+    departures = list(_departures(analysis.spec, analysis.manifest.server.model, count))
     findings = [Finding("mlperf_unverified", "info", _UNVERIFIED, "Say so wherever you quote it.")]
     if departures:
         message = f"This is not the gate as MLPerf sets it: {'; '.join(departures)}."
@@ -50,16 +49,15 @@ def _check(name: str, score: float | None, *, whole: bool) -> Check:
     part = "" if whole else f"; the gate is on {edge.SAMPLES} samples"
     return Check(
         slo=f"{name}>={limit}", metric=name, limit=limit, observed=score,
-        result=decide(missed=known and (score or 0) < limit, shown=known),
+        result=decide(missed=known and misses(score or 0, limit, higher_is_better=True), shown=known),
         description=f"the {name} score was {shown} (minimum {limit}{part})",
     )  # fmt: skip
 
 
-def _departures(manifest: Manifest, count: int) -> Iterator[str]:
-    spec = Spec.of(manifest)
+def _departures(spec: Spec, model: str, count: int) -> Iterator[str]:
     if count != edge.SAMPLES:
         yield f"it has {count:,} samples, not {edge.SAMPLES}"
-    if edge.MODEL.partition("/")[2].lower() not in manifest.server.model.lower():
+    if edge.MODEL.partition("/")[2].lower() not in model.lower():
         yield f"the model's name is not {edge.MODEL}"
     if (spec.temperature, str(spec.output_tokens)) != (0, str(edge.MAX_TOKENS)):
         yield f"it is not at temperature 0 and {edge.MAX_TOKENS:,} tokens"

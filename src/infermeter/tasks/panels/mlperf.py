@@ -1,13 +1,12 @@
 """The verdict of an MLPerf benchmark, as `infermeter mlperf` stored it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
 from infermeter.analysis.analysis import Analysis
-from infermeter.model.manifest import FORMAT_VERSION
+from infermeter.model.manifest import FORMAT_VERSION, WorkloadInfo
 from infermeter.model.summary import Summary
 from infermeter.model.summary.mlperf import AmongPublished, Judged, Performance, Tier
 from infermeter.model.verdict import Check, judge
@@ -20,11 +19,22 @@ FILE = "mlperf.json"
 _COUNTS = ("gen_len", "gen_num", "tokens_per_sample")
 
 
+class _Setup(msgspec.Struct):
+    """Those of the workload's `details` that a result repeats."""
+
+    benchmark: str
+    round: str
+    scenario: str
+    mode: str
+    quick: bool
+    loadgen: bool
+
+
 def build(folder: RunFolder, analysis: Analysis, summary: Summary) -> Section | None:
     workload = analysis.manifest.workload
     if workload.kind != "mlperf":
         return None
-    result = read_result(folder.path) if (folder.path / FILE).exists() else _unjudged(workload.details)
+    result = read_result(folder.path) if (folder.path / FILE).exists() else _unjudged(workload)
     findings, checks = result.findings or [], result.checks or []
     summary.mlperf = msgspec.structs.replace(result, statement=_statement(result, checks), checks=None, findings=None)
     lines = list(_lines(result))
@@ -42,11 +52,11 @@ def read_result(run: Path) -> Judged:
     return read_json(run / FILE, Judged, "Try: infermeter mlperf score")
 
 
-def _unjudged(setup: Mapping[str, Any]) -> Judged:
+def _unjudged(workload: WorkloadInfo) -> Judged:
     why = "The run was not judged; infermeter mlperf score does that"
     return Judged(
         format_version=FORMAT_VERSION,
-        **{name: setup[name] for name in ("benchmark", "round", "scenario", "mode", "quick", "loadgen")},
+        **msgspec.structs.asdict(msgspec.convert(workload.details, _Setup)),
         result="INVALID", valid=False, reasons=[why], unverified=True, comparable=False,
         not_comparable=["it was not judged"], checks=[Check(rule="complete", result="fail", description=why)],
     )  # fmt: skip
@@ -56,10 +66,10 @@ def _statement(result: Judged, checks: list[Check]) -> str:
     what = f"{result.benchmark} {result.scenario}"
     what += "" if result.mode == "performance" else f" {result.mode}"
     labels = ["unverified", *["not comparable"] * (not result.comparable)]
-    figure = f"{' '.join(headline)}" if (headline := _headline(result)) else ""
+    figure = f", {' '.join(headline)}" if (headline := _headline(result)) else ""
     only_short = not result.valid and judge(checks).result != "fail"
     return (
-        f"{'Quick run of ' if result.quick else ''}{what}{figure and ', '}{figure} ({', '.join(labels)})."
+        f"{'Quick run of ' if result.quick else ''}{what}{figure} ({', '.join(labels)})."
         + " It broke no rule but being too short." * only_short
     )
 

@@ -1,7 +1,12 @@
 """How success falls as a stress rises."""
 
+import math
+from collections.abc import Mapping
+from statistics import fmean
+
 from infermeter.analysis.analysis import Analysis
-from infermeter.analysis.statistics.scores import estimate
+from infermeter.analysis.statistics.errors import of_paired
+from infermeter.model.figures import Estimate
 from infermeter.model.finding import Finding
 from infermeter.model.summary import Summary
 from infermeter.model.summary.tasks import AtLevel, Stressed
@@ -9,7 +14,7 @@ from infermeter.render.chart import Chart, Series
 from infermeter.render.section import Section
 from infermeter.render.text import percent
 from infermeter.store.folder import RunFolder
-from infermeter.tasks.figures import as_counted
+from infermeter.tasks.figures import as_counted, by_question, metrics
 from infermeter.tasks.scores import Grading, Score, read_scores
 from infermeter.tasks.stress import StressLevel
 
@@ -22,12 +27,12 @@ def build(folder: RunFolder, analysis: Analysis, summary: Summary) -> Section | 
     grading, scores = read_scores(folder)
     steps, alike = len(stress.levels), analysis.spec.samples_alike(grading.task)
     graded = [score for score in as_counted(grading, scores, analysis.manifest.outcome) if score.passed is not None]
-    by_step = [[score for score in graded if score.sample % steps == step] for step in range(steps)]
-    levels = [
-        _figures(StressLevel(stress.kind, level), grading, of_level, by_step[0], steps, alike)
-        for level, of_level in zip(stress.levels, by_step, strict=True)
-        if of_level
-    ]
+    passes = by_question(grading, graded).get(grading.pass_metric, {})
+    levels = []
+    for step, level in enumerate(stress.levels):
+        if of_level := [score for score in graded if score.sample % steps == step]:
+            change = _change(passes, step, steps, alike) if step else None
+            levels.append(_at_level(StressLevel(stress.kind, level), grading, of_level, alike, change))
     if not levels:
         return None
     summary.stress = Stressed(stress.kind, levels)
@@ -41,28 +46,23 @@ def build(folder: RunFolder, analysis: Analysis, summary: Summary) -> Section | 
     )
 
 
-def _figures(
-    strain: StressLevel, grading: Grading, of_level: list[Score], lowest: list[Score], steps: int, alike: int
+def _at_level(
+    stress: StressLevel, grading: Grading, scores: list[Score], alike: int, change: Estimate | None
 ) -> AtLevel:
-    clusters, passes = [score.sample // alike for score in of_level], [bool(score.passed) for score in of_level]
-    failed = sum(score.outcome == "failed" for score in of_level)
-    figures = AtLevel(strain.level, str(strain), len(of_level), sum(passes), failed, estimate(passes, clusters))
-    for name in grading.partial_metrics[:1]:
-        setattr(figures, name, estimate([score.metrics.get(name, 0) for score in of_level], clusters))
-    before, after = _by_question(lowest, steps), _by_question(of_level, steps)
-    if of_level is not lowest and (both := sorted(before.keys() & after.keys())):
-        # A difference lies from -1 to 1, and an estimate is of scores from 0 to 1.
-        shifted = [(1 + after[question] - before[question]) / 2 for question in both]
-        halves = estimate(shifted, [question * steps // alike for question in both])
-        figures.change = halves.mapped(lambda half: 2 * half - 1)
-    return figures
+    estimates = metrics(grading, scores, grading.partial_metrics[:1], (), alike)
+    passed, failed = sum(bool(score.passed) for score in scores), sum(score.outcome == "failed" for score in scores)
+    rate = estimates.pop(grading.pass_metric)
+    return AtLevel(stress.level, str(stress), len(scores), passed, failed, rate, change=change).fill(estimates)
 
 
-def _by_question(scores: list[Score], steps: int) -> dict[int, float]:
-    passes: dict[int, list[bool]] = {}
-    for score in scores:
-        passes.setdefault(score.sample // steps, []).append(bool(score.passed))
-    return {question: sum(tries) / len(tries) for question, tries in passes.items()}
+def _change(passes: Mapping[int, float], step: int, steps: int, alike: int) -> Estimate | None:
+    """From the lowest level, over the questions that have a grade at both."""
+    if not (paired := [sample for sample in passes if sample % steps == step and sample - step in passes]):
+        return None
+    gaps = [passes[sample] - passes[sample - step] for sample in paired]
+    error = of_paired(gaps, [sample // alike for sample in paired])
+    mean, margin = fmean(gaps), error.margin if error else math.inf
+    return Estimate(mean, max(-1.0, mean - margin), min(1.0, mean + margin))
 
 
 def _line(row: AtLevel) -> str:

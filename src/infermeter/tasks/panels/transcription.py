@@ -15,6 +15,7 @@ from infermeter.render.text import number, percent
 from infermeter.store.folder import RunFolder
 from infermeter.tasks.grading.replies import without_reasoning
 from infermeter.tasks.panels.graded_rows import graded_rows
+from infermeter.tasks.panels.quality import interval
 from infermeter.tasks.suites.speech.transcribe import NAME
 from infermeter.tasks.suites.speech.words import errors, words
 
@@ -32,18 +33,13 @@ def build(folder: RunFolder, analysis: Analysis, summary: Summary) -> Section | 
     manifest = analysis.manifest
     if manifest.workload.about.task != NAME:
         return None
-    rows = graded_rows(folder, analysis.manifest.outcome, ["status", "text", "sent_ns", "ended_ns"])
+    rows = graded_rows(folder, manifest.outcome, ["status", "text", "sent_ns", "ended_ns"])
     if not (clips := [_clip(record, score.sample, item.expected, item.key) for record, score, item in rows]):
         return None
     levels = analysis.spec.stress_levels
     rate, total = _error_rate(clips, len(levels)), sum(clip.words for clip in clips)
     summary.transcription = figures = Transcription(rate, total, sum(clip.errors for clip in clips))
-    shown = {
-        "Word error rate": (
-            f"{percent(rate.value)}",
-            f"95% interval {percent(rate.low)} to {percent(rate.high)}",
-        )
-    }
+    shown = {"Word error rate": (percent(rate.value), interval(rate))}
     lines = []
     if analysis.spec.stress:
         steps = {level: [c for c in clips if c.sample % len(levels) == step] for step, level in enumerate(levels)}

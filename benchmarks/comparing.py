@@ -180,7 +180,7 @@ def turns(system, trial):
 
 def recipe(main, changes, trial):
     found = in_turns(main, replace(main, **changes), trial, RECIPE_GATE)
-    verdict = gate.of_runs(RECIPE_GATE, found, comparison.judge(found, RECIPE_GATE), None)
+    verdict = gate.of_runs(RECIPE_GATE, found, comparison.judge(found, RECIPE_GATE))
     return verdict.result == "pass", len(found.a.runs)
 
 

@@ -216,3 +216,44 @@ def test_a_change_of_capacity_spans_both_brackets_and_needs_like_limits():
     assert "their limits" in findings(summary)["not_comparable"]["message"]
     with pytest.raises(InfermeterError, match="a is a capacity search"):
         command("compare", a, "b/probe-00")
+
+
+def test_a_search_of_the_first_release_is_not_set_against_a_later_one():
+    """It passed a load at which 5% of requests fail, so one server would seem to have lost half its capacity."""
+    old, new = searched("old", passing=20, failing=21), searched("new", passing=10, failing=10.5)
+    summary = json.loads(Path("new/summary.json").read_text())
+    write_json(Path("new/summary.json"), summary | {"unit": "requests/s"})
+    for sides in ((old, new), (new, old)):
+        summary = decided("compare", *sides, "--fail-on-regression", "5%")
+        assert (summary["result"], summary["gate"]["result"], summary["exit"]) == ("not comparable", "unproven", 1)
+        assert "their rules for a passing load (old " in findings(summary)["not_comparable"]["message"]
+    assert decided("compare", new, new)["comparable"]
+
+
+def test_a_loss_between_unlike_runs_is_no_regression():
+    a, b = stored_run("a"), stored_run("b", ms=300, concurrency=8)
+    summary = decided("compare", a, b, "--fail-on-regression", "5%", "--out", "out")
+    assert (summary["gate"]["result"], summary["gate"]["regressions"], summary["exit"]) == ("unproven", [], 1)
+    assert not any(own.get("regression") for own in summary["figures"])
+    assert "but the runs differ in load" in Path("out/report.md").read_text().split("\n\n")[1]
+
+
+def test_the_set_up_has_the_models_that_rows_asked_and_not_the_switch():
+    plain, off = stored_run("a", model="m"), stored_run("b", model="m", row_models=False)
+    assert decided("compare", plain, off)["setup_differences"] == []
+    asking = stored_run("c", model="m", reply=lambda sample: {"model": "sql"})
+    assert decided("compare", off, asking)["setup_differences"] == [{"setting": "rows asking", "b": "sql"}]
+
+
+def test_a_fall_to_nearly_nothing_is_not_shown_as_one_to_nothing():
+    command("compare", stored_run("a", ms=100_000), stored_run("b", ms=30), "--out", "out")
+    page = Path("out/report.md").read_text()
+    assert "| -99.97% (" in page and "-100.0%" not in page
+    command("compare", searched("c", passing=1000, failing=1001), searched("d", passing=1, failing=2), "--out", "out")
+    assert "The change is -99.9% (-99.9% to -99.8%)." in Path("out/report.md").read_text()
+
+
+def test_one_reply_a_side_does_not_show_another_model():
+    a = stored_run("a", samples=range(1))
+    b = stored_run("b", samples=range(1), reply=lambda sample: {"output_tokens": 7})
+    assert [own["differs"] for own in decided("compare", a, b)["same_model"] if "tokens" in own["name"]] == [False]

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 import numpy as np
 
 from infermeter.analysis.columns import Floats
-from infermeter.analysis.statistics import scores as estimates
+from infermeter.analysis.statistics import scores
 from infermeter.analysis.statistics.errors import Error, Ints, between_repeats, by_cluster, clustered, wilson
-from infermeter.analysis.statistics.skew import on_log_scale, upper_margin
-from infermeter.decisions.figures import FEWEST, FIGURES, Figure, Value
+from infermeter.analysis.statistics.skew import FEWEST, on_log_scale, upper_margin
+from infermeter.decisions.figures import FIGURES, Figure, Value
 from infermeter.decisions.kept import kept
 from infermeter.decisions.rows import Rows
 from infermeter.decisions.runs import Entry
@@ -30,9 +30,9 @@ def estimate(entry: Entry, figure: Figure) -> Estimate | None:
         return None
     rows = entry.rows
     if figure.is_graded:
-        scores = rows[figure.column]
-        return estimates.estimate(scores[~np.isnan(scores)].tolist(), rows.cluster[~np.isnan(scores)].tolist())
-    if len(entry.runs) == 1 and figure.name.endswith("_passed_task") and entry.summary.value(figure.metric) is not None:
+        graded = ~np.isnan(rows[figure.column])
+        return scores.estimate(rows[figure.column][graded].tolist(), rows.cluster[graded].tolist())
+    if len(entry.runs) == 1 and figure.is_per_pass and entry.summary.value(figure.metric) is not None:
         return entry.summary.interval(figure.metric) or Estimate(value.value)
     if figure.is_share and value.value in (0, 1):
         return Estimate(value.value, *wilson(value.value, value.count))
@@ -58,7 +58,7 @@ def _own_error(value: Value, figure: Figure, rows: Rows) -> Error | None:
 
 def error_of(influence: Floats, clusters: Ints | None, figure: Figure, rows: Rows) -> Error | None:
     is_burst = figure.metric.unit == "ms" and _is_offline(rows)
-    return clustered(influence, clusters, in_time=in_time(figure), most_alike=_ALIKE_OFFLINE if is_burst else math.inf)
+    return clustered(influence, clusters, in_time=figure.in_time, most_alike=_ALIKE_OFFLINE if is_burst else math.inf)
 
 
 @kept
@@ -66,17 +66,12 @@ def _is_offline(rows: Rows) -> bool:
     return bool(rows["offline"].all())
 
 
-def in_time(figure: Figure) -> bool:
-    """Whether the rows that are alike are neighbours in time, rather than tries at one question."""
-    return figure.metric.alike == "in time"
-
-
 def floor_of(figure: Figure) -> Figure | None:
     """A figure that it cannot be steadier than, and whose error shows a slow queue better than its own does."""
     name = figure.metric.name
     if figure.percentile:
         return FIGURES[f"{name}.mean"]
-    return FIGURES[name.replace("_passed", "")] if name.endswith("_passed_task") else None
+    return FIGURES[name.replace("_passed", "")] if figure.is_per_pass else None
 
 
 def widest(errors: Iterable[Error | None]) -> Error | None:
@@ -85,7 +80,7 @@ def widest(errors: Iterable[Error | None]) -> Error | None:
 
 
 def clusters_of(rows: Rows, figure: Figure) -> Ints:
-    if not in_time(figure):
+    if not figure.in_time:
         return rows.cluster
     episodes = np.unique(rows.episode, return_inverse=True)[1]
     count = int(episodes.max()) + 1

@@ -17,8 +17,6 @@ from infermeter.model.summary import Summary
 from infermeter.render.text import in_unit
 from infermeter.render.view import Cell, with_interval
 
-FEWEST = 5
-
 
 @dataclass(frozen=True)
 class Value:
@@ -78,7 +76,7 @@ class Figure:
 
     @property
     def is_graded(self) -> bool:
-        return self.family == "quality" and self.metric.alike == "by question"
+        return self.family == "quality" and not self.in_time
 
     @property
     def token_power(self) -> int:
@@ -102,16 +100,25 @@ class Figure:
     def is_share(self) -> bool:
         return self.metric.unit == "share"
 
+    @property
+    def is_per_pass(self) -> bool:
+        return isinstance(self.metric, Ratio) and self.metric.bottom == "passes"
+
+    @property
+    def in_time(self) -> bool:
+        """Whether the rows that are alike are neighbours in time, rather than tries at one question."""
+        return self.metric.alike == "in time"
+
 
 @kept
 def _value(rows: Rows, figure: Figure) -> Value | None:
     if isinstance(metric := figure.metric, Ratio):
-        return _ratio(rows[metric.name], rows[metric.bottom])
+        return ratio_of_sums(rows[metric.name], rows[metric.bottom])
     values = rows[figure.column]
     return _percentile(values, figure.percentile) if figure.percentile else _mean(values)
 
 
-def _ratio(top: Floats, bottom: Floats) -> Value | None:
+def ratio_of_sums(top: Floats, bottom: Floats) -> Value | None:
     if np.isnan(top).any() or not (total := float(bottom.sum())) > 0:
         return None
     value = float(top.sum()) / total
@@ -119,7 +126,7 @@ def _ratio(top: Floats, bottom: Floats) -> Value | None:
 
 
 def _mean(values: Floats) -> Value | None:
-    return _ratio(np.nan_to_num(values), (~np.isnan(values)).astype(float))
+    return ratio_of_sums(np.nan_to_num(values), (~np.isnan(values)).astype(float))
 
 
 def _percentile(values: Floats, share: Fraction) -> Value | None:
@@ -145,9 +152,9 @@ def _ways(metric: Metric) -> tuple[str, ...]:
 
 
 FIGURES = {metric.figure(way): Figure(metric, way) for metric in metrics.METRICS.values() for way in _ways(metric)}
-# As a card or a gate writes them. A name without a statistic is the mean.
+# Their names, by how a card or a gate writes them. One without a statistic is the mean.
 WRITTEN = {
-    f"{name}{suffix}": figure
+    f"{name}{suffix}": figure.name
     for figure in FIGURES.values()
     for name in (figure.metric.short_name, figure.metric.name, *figure.metric.aliases)
     for suffix in {"value": [""], "mean": ["", ".mean"]}.get(figure.way, [f".{figure.way}"])

@@ -18,9 +18,10 @@ from infermeter.analysis.statistics.errors import (
     clustered,
     with_disagreements,
 )
+from infermeter.analysis.statistics.skew import FEWEST
 from infermeter.decisions import noise, setups
-from infermeter.decisions.estimates import WIDEST_LOG, clusters_of, error_of, floor_of, in_time, logs_of, widest
-from infermeter.decisions.figures import FEWEST, Figure, Value
+from infermeter.decisions.estimates import WIDEST_LOG, clusters_of, error_of, floor_of, logs_of, widest
+from infermeter.decisions.figures import Figure, Value
 from infermeter.decisions.kept import kept
 from infermeter.decisions.rows import Rows
 from infermeter.decisions.runs import QUEUED, Entry, Measured
@@ -114,7 +115,6 @@ class Pair:
         seeds = [[Spec.of(run.manifest).seed for run in entry.runs] for entry in (a, b)]
         # Each run of A has one of B with its seed, which no other run has.
         self.in_rounds = seeds[0] == seeds[1] and len(set(seeds[0])) == len(seeds[0]) > 1
-        self._differences: dict[str, Difference | None] = {}
 
     @cached_property
     def work(self) -> Work:
@@ -122,9 +122,7 @@ class Pair:
 
     def difference(self, figure: Figure, *, with_doubts: bool = True) -> Difference | None:
         """B's tokens are counted as A would count their text."""
-        if figure.name not in self._differences:
-            self._differences[figure.name] = self._difference(figure)
-        if not ((difference := self._differences[figure.name]) and with_doubts):
+        if not ((difference := self._difference(figure)) and with_doubts):
             return difference
         ahead, behind = (self.b, self.a) if difference.is_gain else (self.a, self.b)
         for entry in (ahead, behind):
@@ -136,7 +134,7 @@ class Pair:
     def doubt(self, difference: Difference, entry: Entry) -> Doubt | None:
         """What makes that side's figure unreliable, beside the other's."""
         figure, other = difference.figure, self.a if entry is self.b else self.b
-        if doubt := entry.doubt(figure, self._excused):
+        if doubt := entry.doubt(figure, *self._excused):
             return doubt
         if figure.family != "quality" and _may_be_cached_by(entry, other):
             return Doubt([], "the server had just seen these prompts, and does not count cache hits")
@@ -174,6 +172,7 @@ class Pair:
         fair = [kind for kind in shared if EQUAL_WORK < alike[kind] < 1 / EQUAL_WORK]
         return fair + ["queue_unsettled"] * (self.a.has(*QUEUED) and self.b.has(*QUEUED))
 
+    @kept
     def _difference(self, figure: Figure) -> Difference | None:
         a, b = self.a.value(figure, self.rows[0], self.b), self.b.value(figure, self.rows[1], self.a)
         if not (a and b) or (self.unshared and figure.metric in _OF_EQUAL_WORK):
@@ -213,10 +212,10 @@ class Pair:
         return with_disagreements(error, items if figure.is_graded else a.count)
 
     def _by_rounds(self, figure: Figure) -> bool:
-        return self.in_rounds and in_time(figure) and len(self.a.runs) >= _FEWEST_ROUNDS
+        return self.in_rounds and figure.in_time and len(self.a.runs) >= _FEWEST_ROUNDS
 
     def _clustered(self, a: _Pulls, b: _Pulls, figure: Figure) -> Error | None:
-        apart, timed = a.error and b.error and a.error.joined(b.error), in_time(figure)
+        apart, timed = a.error and b.error and a.error.joined(b.error), figure.in_time
         if not (apart and self._is_paired(figure)):
             return apart
         if np.array_equal(a.clusters, b.clusters):
@@ -226,7 +225,7 @@ class Pair:
         return paired.joined(Error(_LEFT_BY_PAIRING * apart.size, _KNOWN)) if paired and timed else paired
 
     def _is_paired(self, figure: Figure) -> bool:
-        return self._in_step or self._by_rounds(figure) if in_time(figure) else bool(len(self.shared))
+        return self._in_step or self._by_rounds(figure) if figure.in_time else bool(len(self.shared))
 
 
 def _with_common_items(a: Entry, b: Entry) -> list[tuple[list[Rows], Rows]]:

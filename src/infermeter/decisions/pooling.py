@@ -21,7 +21,7 @@ def entries(runs: Sequence[Measured]) -> tuple[list[Entry], list[Finding]]:
     """Runs of one system with the same workload and load are repeats, unless they show that they are not."""
     grouped: dict[tuple[str, str | None, str], list[Measured]] = defaultdict(list)
     for run, name in zip(runs, system_names(runs), strict=True):
-        grouped[name, run.task, repr((setups.workload(run), setups.load(run)))].append(run)
+        grouped[name, run.task, repr(setups.conditions(run))].append(run)
     pooled, findings = [], []
     for (name, *_), alike in grouped.items():
         parts, why = split(alike, by_speed=not alike[0].system)

@@ -46,6 +46,13 @@ class Rows:
         values = {name: column[mask] for name, column in self.values.items()}
         return type(self)(self.episode[mask], self.item[mask], self.cluster[mask], values)
 
+    def by_item(self, name: str) -> dict[int, float]:
+        """Each item's mean, over its rows that have a value."""
+        known = ~np.isnan(self[name])
+        items, which = np.unique(self.item[known], return_inverse=True)
+        means = np.bincount(which, self[name][known]) / np.bincount(which)
+        return dict(zip(items.tolist(), means.tolist(), strict=True))
+
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         """One after another, with episodes numbered from 0 without gaps."""
@@ -70,6 +77,7 @@ def read_rows(folder: RunFolder, manifest: Manifest, summary: Summary) -> Rows:
 
 def rows_of(table: pa.Table, manifest: Manifest, summary: Summary) -> Rows:
     requests, episode, items = Columns(table), table["episode"].to_numpy(), _items(table, manifest)
+    spec, paced = Spec.of(manifest), is_paced(manifest)
     passed, score, characters = (
         requests[n] if n in table.column_names else np.full(len(table), np.nan)
         for n in ("passed", "score", "characters")
@@ -82,9 +90,7 @@ def rows_of(table: pa.Table, manifest: Manifest, summary: Summary) -> Rows:
     is_checked = summary.agent and not np.isnan(passed).all()
     completed = passed == 1 if is_checked else times.ended & ~times.failed & ~requests.impatient
     after_output_ms = 0 if summary.agent else (requests["ended_ns"] - requests["last_token_ns"]) / 1e6
-    taken = _time_taken(
-        requests["sent_ns"], requests["ended_ns"], bool(Spec.of(manifest).offline) or is_paced(manifest)
-    )
+    taken = _time_taken(requests["sent_ns"], requests["ended_ns"], spec.offline or paced)
     is_text = (requests.hidden_tokens == 0) & ~requests.where("finish_reason", "tool_calls")
     values = {
         **{metric.name: requests.from_due(metric) for metric in metrics.of_kind(PerRequest)},
@@ -104,14 +110,14 @@ def rows_of(table: pa.Table, manifest: Manifest, summary: Summary) -> Rows:
         "answered": np.where(requests.cancelled, np.nan, requests.ok),
         "time_to_completion_ms": np.where(completed, times.ms - after_output_ms, np.nan),
     }
-    values["gpu_seconds"] = values["seconds"] * (Spec.of(manifest).gpus or np.nan)
-    for ratio_ in metrics.of_kind(Ratio):
-        values[ratio_.name] = _as_sustained(ratio_, values, summary)
-    slots = Slots.of(requests) if is_paced(manifest) else None
-    values["offline"] = np.full(len(table), float(bool(Spec.of(manifest).offline)))
+    values["gpu_seconds"] = values["seconds"] * (spec.gpus or np.nan)
+    for ratio in metrics.of_kind(Ratio):
+        values[ratio.name] = _as_sustained(ratio, values, summary)
+    slots = Slots.of(requests) if paced else None
+    values["offline"] = np.full(len(table), float(spec.offline))
     values["occupancy"] = np.full(len(table), slots.busy / slots.slots if slots else 0.0)
     values["unmet_wait_ms"] = np.full(len(table), slots.unmet_wait_s * 1e3 if slots else 0.0)
-    return Rows(episode, items, items // Spec.of(manifest).samples_alike(manifest.workload.about.task), values)
+    return Rows(episode, items, items // spec.samples_alike(manifest.workload.about.task), values)
 
 
 def _judged(requests: Columns, metric: PerRequest) -> Floats:

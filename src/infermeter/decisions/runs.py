@@ -3,13 +3,12 @@
 import glob
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import msgspec
-import numpy as np
 
 from infermeter.decisions import setups
 from infermeter.decisions.figures import Figure, Value
@@ -116,6 +115,10 @@ class Entry:
             return "interrupted"
         return "missing a lost worker's requests" if any(run.summary.lost_workers for run in self.runs) else None
 
+    @property
+    def has_ungraded(self) -> bool:
+        return any(run.summary.ungraded for run in self.runs)
+
     @kept
     def has(self, *kinds: str) -> bool:
         """Whether most of its runs have one of those findings, with a doubt."""
@@ -144,16 +147,12 @@ class Entry:
         """As a clause, if its runs ended with so many answers under way that they say little of the score."""
         graded = [quality for run in self.runs if (quality := run.summary.quality)]
         cut, done = sum(quality.cancelled for quality in graded), sum(quality.attempted for quality in graded)
-        return (
-            f"the run cut off {cut / (cut + done):.0%} of the answers" if cut > _MANY_CUT_OFF * (cut + done) else None
-        )
-
-    def doubt(self, figure: Figure, excused: Collection[str] = ()) -> Doubt | None:
-        """What makes that figure unreliable in its runs, apart from the `excused` kinds of finding."""
-        return self._doubt(figure, *excused)
+        is_many = cut > _MANY_CUT_OFF * (cut + done)
+        return f"the run cut off {percent(cut / (cut + done), 0)} of the answers" if is_many else None
 
     @kept
-    def _doubt(self, figure: Figure, *excused: str) -> Doubt | None:
+    def doubt(self, figure: Figure, *excused: str) -> Doubt | None:
+        """What makes that figure unreliable in its runs, apart from the `excused` kinds of finding."""
         if figure.is_graded and self.cut_off:
             return Doubt([], self.cut_off, either_way=True)
         excused += tuple(kind for kind in _BY_LUCK if not self.has(kind))
@@ -167,7 +166,7 @@ class Entry:
     def value(self, figure: Figure, rows: Rows | None = None, rival: "Entry | None" = None) -> Value | None:
         """Nothing where the run's own summary withholds the figure, or where it says nothing about the system."""
         quality = self.summary.quality
-        if figure.name.endswith("_passed_task") and any(run.summary.ungraded for run in self.runs):
+        if figure.is_per_pass and self.has_ungraded:
             return None
         if figure.family == "energy" and not self.boundary:
             return None
@@ -274,46 +273,3 @@ def system_names(runs: Sequence[Measured]) -> list[str]:
             telling += [f"{key} {value}"] * (len(said[run.called, frozenset(system.items()), key]) > 1)
         names.append(run.system or run.called + (f" ({', '.join(telling)})" if telling else ""))
     return names
-
-
-def unevenly_asked(rivals: Iterable[Entry], task: str) -> list[Finding]:
-    """Under --duration a slow system gets less far into the data, and the rest may be harder or easier."""
-    counts = {
-        entry.name: len(np.unique(entry.rows.item))
-        for entry in rivals
-        if entry.manifest.workload.kind != "generated" and entry.summary.status == "complete"
-    }
-    if len(set(counts.values())) < 2:
-        return []
-    each = "; ".join(f"{name} {count:,}" for name, count in counts.items())
-    message = f"The figures for {task} rest on different numbers of its items: {each}."
-    return [Finding("not_comparable", "warning", message, "Give every run the same --requests, and no --duration.")]
-
-
-def other_tokens(first: Entry, other: Entry, size: float) -> list[Finding]:
-    """`size` is that of the other's tokens, as a multiple of the first's."""
-    message = (
-        f"A token of {other.name} holds {percent(abs(size - 1), 0)} {'more' if size > 1 else 'less'} text than one of "
-        f"{first.name}. Figures by the token are compared by characters, in the tokens of {first.name}."
-    )
-    return [Finding("tokens_differ", "info", message, "They differ from the run's own report.")] * (size != 1)
-
-
-def doubts(chosen: Iterable[Entry]) -> list[Finding]:
-    """What the runs' own reports warn of, which a decision would otherwise hide."""
-    findings = []
-    for entry in chosen:
-        if len(entry.boundaries) > 1:
-            covered = "; ".join(boundary or "nothing" for boundary in entry.boundaries)
-            message = f"The repeats of {entry.name} were not metered alike ({covered}), so it has no energy figure."
-            findings.append(Finding("energy_not_comparable", "warning", message, "Use one --meter for all of them."))
-        grave = [
-            (finding, run)
-            for run in entry.runs
-            for finding in run.summary.findings
-            if finding.severity != "info" and finding.kind != "too_few_requests"
-        ]
-        for finding, run in {finding.kind: (finding, run) for finding, run in reversed(grave)}.values():
-            message = f"In a run of {entry.name}: {finding.message}"
-            findings.append(Finding("run_has_findings", "warning", message, f"See {run.folder.report}."))
-    return findings

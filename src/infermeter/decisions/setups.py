@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 from pathlib import PurePath
-from typing import Any, Protocol
+from typing import Protocol
 
 from infermeter.decisions.kept import kept
 from infermeter.model.figures import Part
@@ -23,7 +23,8 @@ _NOT_OF_WORKLOAD = {
     "repeats", "row_models", "trace_speed",
 } - {"answer_column", "pass_mark"}  # fmt: skip
 _OTHER_GROUPS = ("Server", "Engine", "Load", "Judge", "Observe", "Tracking", "Output")
-_NOT_COMPARED = (*with_role(Role.INCIDENTAL), "salt", "url", "engine", "model", "name", "tag")
+# They change no figure, or are shown in another form.
+_NOT_COMPARED = (*with_role(Role.INCIDENTAL), "salt", "url", "engine", "model", "row_models", "name", "tag")
 
 
 class Summarised(Protocol):
@@ -33,11 +34,11 @@ class Summarised(Protocol):
     def summary(self) -> Summary: ...
 
 
-def _facts(values: Mapping[str, Any]) -> Facts:
+def _facts(values: Mapping[str, object]) -> Facts:
     return {name: _written(value) for name, value in values.items() if value is not None}
 
 
-def _written(value: Any) -> str:
+def _written(value: object) -> str:
     if value and isinstance(value, list | tuple) and all(isinstance(item, str) for item in value):
         return ", ".join(value)
     return value if isinstance(value, str) else json.dumps(value, sort_keys=True, ensure_ascii=False)
@@ -48,17 +49,18 @@ def system(run: Summarised) -> Facts:
     server = setup.describe_server(manifest)
     local = manifest.server.engine or manifest.server.is_on_loopback
     facts = {"model": manifest.server.model, "on": server, "cpu": manifest.system.cpu if local else None}
-    facts["query"] = _query(manifest)
-    facts["rows asking"] = ", ".join(sorted(str(figures.model) for figures in run.summary.models)) or None
-    return _facts(facts | {name: manifest.spec.get(name) for name in _OF_SYSTEM})
+    return _facts(facts | _routing(run) | {name: manifest.spec.get(name) for name in _OF_SYSTEM})
 
 
-def _query(manifest: Manifest) -> str | None:
-    """It may choose a deployment. A key is no part of the system."""
-    parts = re.findall(r"[?&]([^&\s']+)", " ".join(Spec.of(manifest).url))
-    return "&".join(part for part in parts if not part.endswith(REDACTED)) or None
+def _routing(run: Summarised) -> Facts:
+    """What else may choose a deployment. A key in the query is no part of the system."""
+    parts = re.findall(r"[?&]([^&\s']+)", " ".join(Spec.of(run.manifest).url))
+    query = "&".join(part for part in parts if not part.endswith(REDACTED))
+    models = ", ".join(sorted(str(figures.model) for figures in run.summary.models))
+    return _facts({"query": query or None, "rows asking": models or None})
 
 
+@kept
 def workload(run: Summarised) -> Facts:
     """Equal for two runs only if they were asked the same and graded alike."""
     info, spec, quality = run.manifest.workload, run.manifest.spec, run.summary.quality
@@ -69,7 +71,7 @@ def workload(run: Summarised) -> Facts:
         "data": info.sha256 and info.sha256[:12],
         "questions": _questions(run.manifest),
         # Where the workload sets the length, ignore_eos is only some servers' way of keeping to it.
-        "ignore_eos": (not info.fixed_output and spec.get("ignore_eos")) or None,
+        "ignore_eos": (not info.fixed_output and Spec.of(run.manifest).ignore_eos) or None,
         "MLPerf run": info.description if info.kind == "mlperf" else None,
         "task": quality and quality.task,
         "grader": quality and quality.rule,
@@ -88,9 +90,9 @@ def _questions(manifest: Manifest) -> str | None:
     return f"{mark}, {which} {count:,}" if (count := spec.requests or whole) < whole else mark
 
 
-def load(run: Summarised) -> Facts:
+def load(run: Summarised) -> str:
     if run.summary.duration_s is None:
-        return {"load": "answers made elsewhere"}
+        return "answers made elsewhere"
     spec, words = Spec.of(run.manifest), setup.describe_load(run.manifest)
     if spec.trace_speed not in (None, 1):
         words += f", {spec.trace_speed:g}x as fast"
@@ -98,7 +100,12 @@ def load(run: Summarised) -> Facts:
         words += f", burstiness {spec.burstiness:g}"
     if spec.concurrency and spec.offline:
         words += f", at most {spec.concurrency:,} at a time"
-    return {"load": words}
+    return words
+
+
+def conditions(run: Summarised) -> Facts:
+    """What must be equal for two systems to be set side by side."""
+    return workload(run) | {"load": load(run)}
 
 
 def _everything(run: Summarised) -> Facts:
@@ -113,7 +120,7 @@ def _everything(run: Summarised) -> Facts:
         **{f"client {name}": getattr(manifest.system, name) for name in ("cpu", "cores", "os")},
     }
     identity = {"model": manifest.server.model, "server": setup.describe_server(manifest)}
-    return identity | _facts({"query": _query(manifest)}) | _facts(options) | workload(run) | load(run) | _facts(others)
+    return identity | _routing(run) | _facts(options) | conditions(run) | _facts(others)
 
 
 class Differing(Part):
@@ -141,9 +148,6 @@ def contradicting(one: Facts, other: Facts) -> list[str]:
     return [name for name in differing(one, other) if name in one and name in other]
 
 
-_workload_of = kept(workload)
-
-
 def same_items(one: Summarised, other: Summarised) -> bool:
     """Whether equal sample numbers stand for the same question or prompt."""
     a, b = one.manifest, other.manifest
@@ -151,7 +155,7 @@ def same_items(one: Summarised, other: Summarised) -> bool:
         if questions == b.workload.about.questions_sha256:
             return True
     elif not a.workload.sha256 or a.workload.kind == "mix":
-        return Spec.of(a).seed == Spec.of(b).seed and _workload_of(one) == _workload_of(other)
+        return Spec.of(a).seed == Spec.of(b).seed and workload(one) == workload(other)
     return bool(a.workload.sha256) and a.workload.sha256 == b.workload.sha256
 
 

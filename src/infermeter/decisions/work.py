@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
-
 from infermeter.analysis.columns import known
+from infermeter.decisions.figures import ratio_of_sums
 from infermeter.decisions.kept import kept
 from infermeter.decisions.rows import Rows
 
@@ -53,8 +52,7 @@ def _size_ratio(a: Rows, b: Rows) -> float:
 def _token_size(rows: Rows) -> tuple[float, float] | None:
     """In characters, with its relative variance."""
     both = (rows["characters"] > 0) & (rows["output_tokens"] > 0)
-    characters, tokens = rows["characters"][both], rows["output_tokens"][both]
-    if both.sum() < 2:
+    size = ratio_of_sums(rows["characters"][both], rows["output_tokens"][both])
+    if not size or size.count < 2:
         return None
-    size = float(characters.sum() / tokens.sum())
-    return size, float(np.sum((characters - size * tokens) ** 2) / characters.sum() ** 2)
+    return size.value, float(size.influence @ size.influence) / size.value**2

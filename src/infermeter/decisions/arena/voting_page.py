@@ -36,10 +36,8 @@ def serving(matches: Sequence[Match], log: VoteLog, most: int | None, port: int)
     with contextlib.ExitStack() as stack:
         with alone(log.path):
             ballots = Ballots.beside(log.path)
-            routes, addresses = _Booth(matches, log, ballots, most).routes, []
-            ours = [known_port for known_port, served in ballots.known_ports.items() if served == runs] or [
-                ballots.port
-            ]
+            routes, addresses = _VotingPage(matches, log, ballots, most).routes, []
+            ours = [known for known, served in ballots.known_ports.items() if served == runs] or [ballots.port]
             for earlier_port in () if port else ours:
                 with contextlib.suppress(InfermeterError):
                     addresses.append(stack.enter_context(web.serving(routes, earlier_port)))
@@ -48,7 +46,7 @@ def serving(matches: Sequence[Match], log: VoteLog, most: int | None, port: int)
         yield address
 
 
-class _Booth:
+class _VotingPage:
     def __init__(self, matches: Sequence[Match], log: VoteLog, ballots: Ballots, most: int | None) -> None:
         self._log, self._ballots, self._lock = log, ballots, threading.Lock()
         # A page from before a restart may have any pair, on either side.
@@ -64,7 +62,7 @@ class _Booth:
         """What a tab is to show, given the ballot that it has."""
         with self._lock:
             decided = self._log.decided(None) & self._queue.keys()
-            match = self._deal(self._by_ballot.get(form.get("ballot", "")), decided, skip="skip" in form)
+            match = self._next_pair(self._by_ballot.get(form.get("ballot", "")), decided, skip="skip" in form)
         headline = _VOTE if match else _WAIT
         if not match and len(decided) >= self._goal:
             headline = Headline("DONE", "good", f"For the ratings, run: infermeter arena rank {self._log.path}")
@@ -76,7 +74,7 @@ class _Booth:
         }
         return web.Response(msgspec.json.encode(state), "application/json")
 
-    def _deal(self, match: Match | None, decided: set[str], *, skip: bool) -> Match | None:
+    def _next_pair(self, match: Match | None, decided: set[str], *, skip: bool) -> Match | None:
         """A tab keeps its pair until that has a vote, and then gets one that no other tab has."""
         now = time.monotonic()
         if match and skip:

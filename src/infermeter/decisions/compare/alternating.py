@@ -16,6 +16,7 @@ from infermeter.decisions.runs import Measured
 from infermeter.errors import InfermeterError
 from infermeter.model.finding import Finding, counted
 from infermeter.spec import Spec
+from infermeter.spec.groups.server import ServerOptions
 from infermeter.store.folder import RunFolder
 from infermeter.studies.output import StudyResult
 from infermeter.studies.session import Session
@@ -49,7 +50,7 @@ def alternate(
     for spec in specs:  # Neither is to be run for long if the other cannot be reached.
         for url in () if spec.serve or spec.wait else spec.url:
             look_at(spec, url)
-    labels = _shown(specs)
+    labels = _labels(specs)
     sides: list[list[Measured]] = [[], []]
     pair, started = None, time.monotonic()
     with Session(folder, quiet=quiet, engines=2) as session:
@@ -57,7 +58,7 @@ def alternate(
             for done in itertools.count(1):
                 for side, run in _round(session, specs, done).items():
                     sides[side].append(run)
-                pair = Pair(*comparison.named(dict(zip(labels, map(list, sides), strict=True)), *labels))
+                pair = comparison.pair_of(labels, sides)
                 session.progress.say(f"Round {done}: {view.in_brief(comparison.judge(pair, limits))}")
                 next_ends_s = (time.monotonic() - started) * (done + 1) / done
                 is_last = done == (rounds or LOOKS[-1]) or next_ends_s > (most_s or (1e9 if rounds else _MOST_SECONDS))
@@ -98,7 +99,7 @@ def _cut_short(summary: Comparison, cause: str, limits: RegressionLimits, *, is_
         summary.gate = limits.verdict([check, *summary.gate.checks])
 
 
-def _shown(specs: Sequence[Spec]) -> list[str]:
+def _labels(specs: Sequence[ServerOptions]) -> list[str]:
     """Their addresses, if those tell them apart."""
     labels = [
         spec.engine or ("" if spec.serve else ServerUrl.parse(spec.url[0]).origin.partition("//")[2]) for spec in specs
@@ -124,7 +125,7 @@ def is_settled(pair: Pair, limits: RegressionLimits) -> bool:
     rounds = len(pair.a.runs)
     figures = comparison.judge(pair, limits, _SURER)
     if limits:
-        verdict = gate.of_runs(replace(limits, strict=True), pair, figures, None)
+        verdict = gate.of_runs(replace(limits, strict=True), pair, figures)
         is_open = {check.metric for check in verdict.checks if check.result == "unproven"}
         closed = not any(_can_narrow(pair, change) for change in figures if change.figure in is_open)
         return verdict.result == "fail" or (closed and rounds >= _FEWEST_TO_FIND_NOTHING)
@@ -141,7 +142,7 @@ def _can_narrow(pair: Pair, judged: Change) -> bool:
     is_by_luck = pair.a.has("queue_unsettled") or pair.b.has("queue_unsettled")
     if not judged.difference or (judged.doubt and not is_by_luck):
         return False
-    if figure.metric.alike != "by question" or len(pair.shared) > 2 * len(set(pair.a.runs[0].rows.item.tolist())):
+    if figure.in_time or len(pair.shared) > 2 * len(set(pair.a.runs[0].rows.item.tolist())):
         return True
     scores = [
         {value.value for run in entry.runs if (value := FIGURES["score"].of(run.rows))} for entry in (pair.a, pair.b)

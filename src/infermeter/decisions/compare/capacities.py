@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from infermeter.decisions import runs, setups
-from infermeter.decisions.compare.gate import RegressionLimits, loss_of
-from infermeter.decisions.compare.summary import Change, Compared, Comparison, RegressionGate
+from infermeter.decisions.compare.gate import CAPACITY, RegressionLimits, not_comparable
+from infermeter.decisions.compare.summary import Change, Compared, Comparison
 from infermeter.errors import InfermeterError
 from infermeter.model.figures import Estimate
 from infermeter.model.finding import Finding
+from infermeter.model.verdict import doubt_on_metric
 from infermeter.store.folder import RunFolder
 from infermeter.store.versions import read_json
 from infermeter.studies import output
@@ -35,13 +36,18 @@ class StoredSearch:
         return self.summary.capacity.passing or 0, self.summary.capacity.failing or math.inf
 
     @property
-    def doubts(self) -> list[str]:
+    def warnings(self) -> list[str]:
         return [finding.kind for finding in self.summary.findings if finding.severity != "info"]
+
+    @property
+    def has_first_rules(self) -> bool:
+        """The first release, which stored no unit, passed a load in spite of failures, cache hits or short replies."""
+        return self.summary.unit is None
 
     def probe(self) -> runs.Measured:
         if not self.summary.probes:
             raise InfermeterError(f"The search in {self.path} ended before its first probe.")
-        return runs.read_runs([str(self.path / self.summary.probes[0].folder)])[0]
+        return runs.read_run(RunFolder(self.path / self.summary.probes[0].folder))
 
 
 def read_search(argument: str) -> StoredSearch | None:
@@ -56,38 +62,47 @@ def read_search(argument: str) -> StoredSearch | None:
 
 
 def compare(a: StoredSearch, b: StoredSearch, limits: RegressionLimits) -> Comparison:
-    if strays := sorted(limits.by_figure.keys() - {"capacity"}):
+    if strays := sorted(limits.by_figure.keys() - {CAPACITY}):
         raise InfermeterError(f"Capacity searches have only the figure capacity, not {', '.join(strays)}.")
     if (search := a.summary.load) != b.summary.load:
         raise InfermeterError(f"{a.path} searched for a {search}, and {b.path} for a {b.summary.load}.")
     one, other = a.probe(), b.probe()
     if (unit := load_unit(search, one.manifest)) != (other_unit := load_unit(search, other.manifest)):
         raise InfermeterError(f"{a.path} counts {unit}, and {b.path} counts {other_unit}.")
-    unlike = setups.differing(setups.workload(one), setups.workload(other))
-    unlike += ["their limits"] * (set(a.summary.slo) != set(b.summary.slo))
-    unlike += ["whether they kept a trace's times"] * (
-        (a.summary.trace_speed is None) != (b.summary.trace_speed is None)
-    )
-    unlike += ["whether they are simulated"] * (a.summary.simulated != b.summary.simulated)
+    unlike = _unlike(a, b, setups.differing(setups.workload(one), setups.workload(other)))
     if not any(search.is_named for search in (a, b)) and one.summary.name != other.summary.name:
         a, b = replace(a, name=one.summary.name or a.name), replace(b, name=other.summary.name or b.name)
     figure = _judged(a, b)
-    doubt = f"the searches differ in {', '.join(unlike)}" if unlike else None
-    loss = loss_of(figure, higher_is_better=True) if figure.b or not figure.a else Estimate(1, 1, 1)
-    gate = limits.verdict([limits.check(figure, loss, "capacity", doubt)]) if limits else None
+    findings = [*unlike, *_own_findings(a, b)]
+    gate = limits.verdict([limits.check(figure, doubt_on_metric(CAPACITY, findings))]) if limits else None
+    if gate and gate.result == "unproven" and not unlike:
+        message = "A regression is neither shown nor ruled out."
+        findings.append(Finding("gate_unproven", "warning", message, "Give the searches a longer --max-time."))
     return Comparison(
         simulated=a.summary.simulated or b.summary.simulated,
         a=Compared(name=a.name, folders=[str(a.path)], capacity=a.summary.capacity),
         b=Compared(name=b.name, folders=[str(b.path)], capacity=b.summary.capacity),
         search=search,
-        unit=load_unit(search, one.manifest),
+        unit=unit,
         comparable=not unlike,
         figures=[figure],
         gate=gate,
         result="not comparable" if unlike else figure.result,
         setup_differences=[differing for differing in setups.changes(one, other) if differing.setting not in _OF_PROBE],
-        findings=list(_findings(a, b, unlike, gate)),
+        findings=findings,
     )
+
+
+def _unlike(a: StoredSearch, b: StoredSearch, in_workload: list[str]) -> list[Finding]:
+    one, other, step = a.summary, b.summary, "Search both with the same workload and --slo."
+    names = in_workload + ["their limits"] * (set(one.slo) != set(other.slo))
+    names += ["whether they kept a trace's times"] * ((one.trace_speed is None) != (other.trace_speed is None))
+    names += ["whether they are simulated"] * (one.simulated != other.simulated)
+    if a.has_first_rules != b.has_first_rules:
+        earlier = a.path if a.has_first_rules else b.path
+        names.append(f"their rules for a passing load ({earlier} is an earlier release's, which passed more)")
+        step = f"Repeat the search in {earlier} with this release."
+    return not_comparable("searches", names, step)
 
 
 def _judged(a: StoredSearch, b: StoredSearch) -> Change:
@@ -97,7 +112,7 @@ def _judged(a: StoredSearch, b: StoredSearch) -> Change:
     if change and math.isfinite(a_fails + b_fails):
         change.low, change.high = b_passes / a_fails - 1, b_fails / a_passes - 1
     judged = Change(
-        figure="capacity",
+        figure=CAPACITY,
         family="speed",
         a=a_passes or None,
         b=b_passes or None,
@@ -113,17 +128,12 @@ def _judged(a: StoredSearch, b: StoredSearch) -> Change:
 
 def _is_narrow(search: StoredSearch) -> bool:
     passes, fails = search.bracket
-    return math.isfinite(fails) and not {"evidence_short", "contradictory_evidence"} & set(search.doubts) and passes > 0
+    is_open = {"evidence_short", "contradictory_evidence"} & set(search.warnings)
+    return passes > 0 and math.isfinite(fails) and not is_open
 
 
-def _findings(a: StoredSearch, b: StoredSearch, unlike: list[str], gate: RegressionGate | None) -> Iterator[Finding]:
-    if unlike:
-        message = f"The searches differ in {', '.join(unlike)}, so a difference need not come from the system."
-        yield Finding("not_comparable", "warning", message, "Search both with the same workload and --slo.")
+def _own_findings(a: StoredSearch, b: StoredSearch) -> Iterator[Finding]:
     for search in (a, b):
-        if search.doubts:
-            message = f"The search {search.name} has findings of its own: {', '.join(search.doubts)}."
+        if search.warnings:
+            message = f"The search {search.name} has findings of its own: {', '.join(search.warnings)}."
             yield Finding("run_has_findings", "warning", message, f"See {search.path / 'report.html'}.")
-    if gate and gate.result == "unproven" and not unlike:
-        message = "A regression is neither shown nor ruled out."
-        yield Finding("gate_unproven", "warning", message, "Give the searches a longer --max-time.")

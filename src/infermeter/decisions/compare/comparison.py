@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
 from infermeter.analysis.statistics.ranking import LIKELY, holm
-from infermeter.decisions import pooling, runs, setups
+from infermeter.decisions import cautions, pooling, runs, setups
 from infermeter.decisions.compare import capacities, gate, likeness
 from infermeter.decisions.compare.gate import ANSWERED, RegressionLimits
 from infermeter.decisions.compare.summary import Change, Compared, Comparison
@@ -31,24 +31,22 @@ def of_folders(a: str, b: str, limits: RegressionLimits) -> Comparison:
         return capacities.compare(one, other, limits)
     if search := one or other:
         raise InfermeterError(f"{search.path} is a capacity search. Compare it with another, or name one of its runs.")
-    return compare(Pair(*named({written: _repeats(written) for written in (a, b)}, a, b)), limits)
+    return compare(pair_of((a, b), (_repeats(a), _repeats(b))), limits)
 
 
-def named(sides: dict[str, list[Measured]], a: str, b: str) -> tuple[Entry, Entry]:
-    """By their models if that tells them apart, and otherwise as they were written."""
-    firsts = sides[a][0], sides[b][0]
-    one, other = names = runs.system_names(firsts)
-    if one == other or any(name != run.called for run, name in zip(firsts, names, strict=True)):
-        one, other = firsts[0].system or a, firsts[1].system or b
-    return Entry(one if one != other else a, sides[a]), Entry(other if one != other else b, sides[b])
+def pair_of(written: Sequence[str], sides: Sequence[Sequence[Measured]]) -> Pair:
+    """The sides are named by their models if that tells them apart, and otherwise as they were written."""
+    firsts = [side[0] for side in sides]
+    names = runs.system_names(firsts)
+    if names[0] == names[1] or names != [run.called for run in firsts]:
+        names = [run.system or label for run, label in zip(firsts, written, strict=True)]
+    return Pair(*map(Entry, written if names[0] == names[1] else names, map(list, sides)))
 
 
 def _repeats(written: str) -> list[Measured]:
     """A restarted server may have moved, and repeats may draw other questions, so those may differ."""
     repeats = runs.read_runs([written])
-    facts = [
-        setups.system(run) | setups.workload(run) | setups.load(run) | {"on": "", "questions": ""} for run in repeats
-    ]
+    facts = [setups.system(run) | setups.conditions(run) | {"on": "", "questions": ""} for run in repeats]
     unlike = (
         f"{repeats[0].folder.path} and {run.folder.path} differ in {', '.join(names)}"
         for run, of_run in zip(repeats, facts, strict=True)
@@ -62,6 +60,7 @@ def _repeats(written: str) -> list[Measured]:
 def compare(pair: Pair, limits: RegressionLimits) -> Comparison:
     limits.check_is_of_runs()
     figures, unlike = judge(pair, limits), _unlike(pair)
+    findings = [*unlike, *_cautions(pair, figures), *cautions.of_runs([pair.a, pair.b])]
     summary = Comparison(
         simulated=pair.a.simulated or pair.b.simulated,
         a=_side(pair.a),
@@ -70,11 +69,11 @@ def compare(pair: Pair, limits: RegressionLimits) -> Comparison:
         paired_items=len(pair.shared),
         figures=figures,
         same_model=likeness.traits(pair),
-        gate=gate.of_runs(limits, pair, figures, unlike and f"the runs differ in {unlike}") if limits else None,
+        gate=gate.of_runs(limits, pair, figures, findings) if limits else None,
         setup_differences=setups.changes(pair.a.runs[0], pair.b.runs[0]),
-        findings=[*_cautions(pair, figures, unlike), *runs.doubts([pair.a, pair.b])],
+        may_be_worse=_may_be_worse(pair, figures),
+        findings=findings,
     )
-    summary.may_be_worse = _may_be_worse(pair, figures)
     summary.result = "not comparable" if unlike else in_all(summary)
     return summary
 
@@ -158,7 +157,7 @@ def _may_be_worse(pair: Pair, figures: Sequence[Change]) -> list[str]:
     names = []
     for judged in (change for change in figures if change.result == "not enough data" and change.difference):
         figure = FIGURES[judged.figure]
-        gap, loss = pair.difference(figure), gate.loss_of(judged, higher_is_better=figure.higher_is_better)
+        gap, loss = pair.difference(figure), gate.loss_of(judged)
         if not (gap and loss) or (pair.a.is_overloaded > pair.b.is_overloaded and figure.family == "speed"):
             continue
         if looks_worse(gap, loss) or (figure.grows_with_length and pair.doubt(gap, pair.b)):
@@ -172,25 +171,22 @@ def looks_worse(gap: Difference, loss: Estimate) -> bool:
     return loss.value > 1 or (is_likely and loss.value > _negligible(gap.figure))
 
 
-def _unlike(pair: Pair) -> str | None:
+def _unlike(pair: Pair) -> list[Finding]:
     a, b = pair.a.runs[0], pair.b.runs[0]
-    names = setups.differing(setups.workload(a) | setups.load(a), setups.workload(b) | setups.load(b))
+    names = setups.differing(setups.conditions(a), setups.conditions(b))
     # Other ways to ask the same graded questions are what such a comparison is for.
     free = ("questions", *(with_role(Role.ASKING) if a.summary.quality else ())) if len(pair.shared) else ()
     names = [name for name in names if name not in free]
     names += ["whether they are simulated"] * (pair.a.simulated != pair.b.simulated)
     names += ["streaming"] * (Spec.of(a.manifest).stream != Spec.of(b.manifest).stream)
-    return ", ".join(names) or None
+    return gate.not_comparable("runs", names, "Run both with the same workload and load.")
 
 
 def _meters_differ(pair: Pair) -> bool:
     return bool(pair.a.boundary and pair.b.boundary and pair.a.boundary != pair.b.boundary)
 
 
-def _cautions(pair: Pair, figures: list[Change], unlike: str | None) -> Iterator[Finding]:
-    if unlike:
-        message = f"The runs differ in {unlike}, so a difference need not come from the system."
-        yield Finding("not_comparable", "warning", message, "Run both with the same workload and load.")
+def _cautions(pair: Pair, figures: list[Change]) -> Iterator[Finding]:
     if _meters_differ(pair):
         message = f"The energy figures cover different things ({pair.a.boundary}; {pair.b.boundary}): none is judged."
         yield Finding("energy_not_comparable", "warning", message, "Use the same kind of meter for both.")
@@ -200,7 +196,7 @@ def _cautions(pair: Pair, figures: list[Change], unlike: str | None) -> Iterator
     for why, names in doubted.items():
         message = f"These figures are unproven, since {why}: {'; '.join(names)}."
         yield Finding("figures_unreliable", "warning", message, "Repeat that run without the cause.")
-    yield from runs.other_tokens(pair.a, pair.b, pair.work.token_size)
+    yield from cautions.other_tokens(pair.a, pair.b, pair.work.token_size)
     if pair.unshared:
         message = f"{counted(pair.unshared, 'item')} that only one side ran are left out of every figure."
         yield Finding("items_left_out", "info", message, "The figures may differ from the runs' own reports.")

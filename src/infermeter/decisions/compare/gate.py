@@ -4,18 +4,19 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from infermeter.analysis.statistics.skew import FEWEST
 from infermeter.decisions.compare.summary import Change, GateCheck, RegressionGate
-from infermeter.decisions.figures import FEWEST, FIGURES, WRITTEN
+from infermeter.decisions.figures import FIGURES, WRITTEN
 from infermeter.decisions.pairs import Pair
 from infermeter.errors import InfermeterError, did_you_mean
 from infermeter.model.figures import Estimate
-from infermeter.model.finding import Doubt
+from infermeter.model.finding import EVERYTHING, Doubt, Finding
 from infermeter.model.summary import MOST_FAILED_SHARE
-from infermeter.model.verdict import decide, judge, misses, under
+from infermeter.model.verdict import decide, doubt_on_metric, judge, misses, under
 from infermeter.render.text import percent
 from infermeter.spec import values
 
-ANSWERED = "answered_share"
+ANSWERED, CAPACITY = "answered_share", "capacity"
 # A difference is likely to stand when it is this many margins, with the correction for many figures.
 _MARGINS_TO_STAND = 1.8
 _FEWEST_RUNS = 4
@@ -40,7 +41,7 @@ class RegressionLimits:
         return self.by_figure.get(figure, self.threshold)
 
     def check_is_of_runs(self) -> None:
-        if "capacity" in self.by_figure:
+        if CAPACITY in self.by_figure:
             raise InfermeterError("Only capacity searches have the figure capacity, and these are runs.")
 
     def verdict(self, checks: Sequence[GateCheck]) -> RegressionGate:
@@ -52,26 +53,37 @@ class RegressionLimits:
             checks=list(checks),
         )
 
-    def check(self, judged: Change, loss: Estimate | None, label: str, doubt: str | None) -> GateCheck:
-        """`loss` is the share by which B is worse. With a `doubt`, it cannot pass."""
-        limit = self.limit(judged.figure) or 0
-        allowed = f"limit {100 * limit:g}%"
+    def check(self, judged: Change, doubt: Doubt | None) -> GateCheck:
+        """It also marks the change as a regression, if it is one."""
+        limit, loss = self.limit(judged.figure) or 0, loss_of(judged)
+        label = CAPACITY if judged.figure == CAPACITY else FIGURES[judged.figure].in_words
         if loss is None:
             result, words = decide(missed=judged.regression, shown=False), _why_no_change(judged, label)
-            return GateCheck(metric=judged.figure, limit=limit, result=result, description=words, doubt=doubt)
-        is_over, may_be_over = (misses(end, limit, higher_is_better=False) for end in (loss.value, loss.high))
-        judged.regression = is_over and judged.result == "worse"
-        result = decide(missed=judged.regression, shown=not (is_over or (self.strict and may_be_over)))
-        result = under(Doubt([], doubt) if doubt else None, result)
-        words = f"{label} is {_amount(loss.value)} ({allowed})"
-        if result == "unproven" and not doubt:
-            words += (
-                ", but not beyond chance among all the figures" if is_over else ", but a regression is not ruled out"
-            )
+        else:
+            is_over, may_be_over = (misses(end, limit, higher_is_better=False) for end in (loss.value, loss.high))
+            is_shown = not (is_over or (self.strict and may_be_over))
+            result = decide(missed=is_over and judged.result == "worse", shown=is_shown)
+            words = f"{label} is {_amount(loss.value)} (limit {100 * limit:g}%)"
+            why = "not beyond chance among all the figures" if is_over else "a regression is not ruled out"
+            words += f", but {why}" * (result == "unproven" and not doubt)
+        result = under(doubt, result)
+        judged.regression = result == "fail"
         return GateCheck(
-            metric=judged.figure, limit=limit, observed=loss.value if math.isfinite(loss.value) else None,
-            result=result, description=words, doubt=doubt if result == "unproven" else None,
-        )  # fmt: skip
+            metric=judged.figure,
+            limit=limit,
+            observed=loss.value if loss and math.isfinite(loss.value) else None,
+            result=result,
+            description=words,
+            doubt=doubt.why if doubt and result == "unproven" else None,
+        )
+
+
+def not_comparable(sides: str, unlike: Sequence[str], next_step: str) -> list[Finding]:
+    """Another set-up may help B or harm it, so the gate can neither pass nor fail."""
+    why = f"{sides} differ in {', '.join(unlike)}"
+    message = f"The {why}, so a difference need not come from the system."
+    doubt = Doubt([EVERYTHING], f"the {why}", either_way=True)
+    return [Finding("not_comparable", "warning", message, next_step, doubt=doubt)] if unlike else []
 
 
 def _why_no_change(judged: Change, label: str) -> str:
@@ -91,7 +103,7 @@ def _amount(loss: float) -> str:
 def parse(written: Iterable[str]) -> dict[str, float]:
     """`FIGURE:SHARE,...`"""
     shares: dict[str, float] = {}
-    known = {name: figure.name for name, figure in WRITTEN.items()} | {"errors": ANSWERED, "capacity": "capacity"}
+    known = WRITTEN | {"errors": ANSWERED, CAPACITY: CAPACITY}
     for part in filter(str.strip, ",".join(written).split(",")):
         name, colon, share = (word.strip() for word in part.partition(":"))
         if not (colon and share):
@@ -109,10 +121,13 @@ def threshold(written: str) -> float:
     return values.proportion(written)
 
 
-def loss_of(judged: Change, *, higher_is_better: bool) -> Estimate | None:
-    """As a share of A's figure."""
+def loss_of(judged: Change) -> Estimate | None:
+    """The share of A's figure by which B's is worse."""
+    if judged.figure == CAPACITY and judged.a and not judged.b:  # No load passed.
+        return Estimate(1, 1, 1)
     if judged.a is None or judged.b is None:
         return None
+    higher_is_better = judged.figure == CAPACITY or FIGURES[judged.figure].higher_is_better
     if not judged.a:
         loss = 0 if not judged.b else -math.inf if higher_is_better else math.inf
         return Estimate(loss, loss, loss)
@@ -121,8 +136,10 @@ def loss_of(judged: Change, *, higher_is_better: bool) -> Estimate | None:
     return Estimate(-change.value, -change.high, -change.low) if higher_is_better else change
 
 
-def of_runs(gate: RegressionLimits, pair: Pair, figures: Sequence[Change], unlike: str | None) -> RegressionGate:
-    """`unlike` says how the runs were set up differently, if they were."""
+def of_runs(
+    gate: RegressionLimits, pair: Pair, figures: Sequence[Change], findings: Sequence[Finding] = ()
+) -> RegressionGate:
+    """`findings` are the comparison's own."""
     checks = []
     for judged in figures:
         figure = FIGURES[judged.figure]
@@ -132,22 +149,28 @@ def of_runs(gate: RegressionLimits, pair: Pair, figures: Sequence[Change], unlik
         if gate.limit(figure.name) is None or (is_implied and not is_lost and figure.name not in gate.by_figure):
             continue
         judged.regression = is_lost and (figure.family != "speed" or figure.name.startswith("time_to_"))
-        difference = pair.difference(figure, with_doubts=False) if judged.difference else None
-        loss = loss_of(judged, higher_is_better=figure.higher_is_better)
-        doubt = judged.doubt
-        if difference and (of_side := pair.doubt(difference, pair.b)):
-            doubt = f"for {pair.b.name}, {of_side.why}"
-        elif difference and loss and (of_side := pair.doubt(difference, pair.a)) and not of_side.either_way:
-            # B need only keep up with an A that looks better than it is.
-            doubt = doubt if loss.value > (gate.limit(figure.name) or 0) or gate.strict else None
-        check = gate.check(judged, loss, figure.in_words, doubt or unlike)
-        if difference and loss and check.result == "unproven" and not check.doubt:
+        doubt = doubt_on_metric(figure.metric.name, findings) or _doubt_of_a_side(gate, pair, judged)
+        check = gate.check(judged, doubt)
+        if judged.difference and (loss := loss_of(judged)) and check.result == "unproven" and not check.doubt:
             _add_what_settles(check, pair, loss)
         checks.append(check)
     checks += if_nothing_shared(checks)
     if any(change.figure == "success_rate" and change.a == change.b == 0 for change in figures):
         checks.append(GateCheck(rule="passed", result="unproven", description="Neither side passed any task"))
     return gate.verdict(checks)
+
+
+def _doubt_of_a_side(gate: RegressionLimits, pair: Pair, judged: Change) -> Doubt | None:
+    """It excuses no loss: a doubt that could explain one has already kept the change from being worse."""
+    difference = pair.difference(FIGURES[judged.figure], with_doubts=False) if judged.difference else None
+    if difference and (of_b := pair.doubt(difference, pair.b)):
+        return Doubt([], f"for {pair.b.name}, {of_b.why}")
+    of_a, loss = difference and pair.doubt(difference, pair.a), loss_of(judged)
+    keeps_up = loss and loss.value <= (gate.limit(judged.figure) or 0)
+    # B need only keep up with an A that looks better than it is.
+    if of_a and not of_a.either_way and keeps_up and not gate.strict:
+        return None
+    return Doubt([], judged.doubt) if judged.doubt else None
 
 
 def if_nothing_shared(checks: Sequence[GateCheck]) -> list[GateCheck]:

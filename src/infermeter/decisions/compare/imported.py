@@ -1,7 +1,7 @@
 """Compares results of other tools. The figures are theirs; their requests, if kept, only say how sure a change is."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from infermeter.analysis.columns import slim
@@ -9,22 +9,23 @@ from infermeter.analysis.findings.tokens import EQUAL_WORK
 from infermeter.cost import shares
 from infermeter.decisions import runs, setups
 from infermeter.decisions.compare import comparison
-from infermeter.decisions.compare.gate import ANSWERED, RegressionLimits, if_nothing_shared, loss_of
+from infermeter.decisions.compare.gate import ANSWERED, RegressionLimits, if_nothing_shared, loss_of, not_comparable
 from infermeter.decisions.compare.summary import Change, Compared, Comparison, RegressionGate
 from infermeter.decisions.figures import FIGURES
 from infermeter.decisions.pairs import Difference, Pair
 from infermeter.decisions.rows import rows_of
 from infermeter.decisions.runs import Entry, Measured
-from infermeter.decisions.tracking import curves, folders, importing
+from infermeter.decisions.tracking import folders, importing, points
 from infermeter.decisions.tracking.summary import Point, TheirRequest, TheirRun
 from infermeter.errors import InfermeterError
 from infermeter.model import metrics
-from infermeter.model.figures import Estimate, present, ratio
-from infermeter.model.finding import Finding
+from infermeter.model.figures import STATISTICS, Estimate, present, ratio
+from infermeter.model.finding import EVERYTHING, Doubt, Finding
 from infermeter.model.manifest import FORMAT_VERSION, Manifest, Outcome, ServerInfo, SystemInfo, WorkloadInfo
 from infermeter.model.metric import PerRequest
 from infermeter.model.records import RequestRecord
 from infermeter.model.summary import Summary
+from infermeter.model.verdict import doubt_on_metric
 from infermeter.render.text import if_known, listed, percent
 from infermeter.store import tables
 from infermeter.store.folder import RunFolder
@@ -44,6 +45,10 @@ class _Side:
     @property
     def has_requests(self) -> bool:
         return not isinstance(self.point, TheirRun) or self.point.has_requests
+
+    @property
+    def unreliable(self) -> str | None:
+        return self.point.unreliable and f"for {self.name}, {self.point.unreliable}"
 
     @property
     def facts(self) -> dict[str, str]:
@@ -73,9 +78,10 @@ def compare(first: str, second: str, limits: RegressionLimits) -> Comparison:
     a, b = _side(first), _side(second)
     if a.name == b.name:
         a.name, b.name = first, second
-    unlike, bare = ", ".join(_unlike(a, b)), [side for side in (a, b) if not side.has_requests]
-    unreliable = next((f"for {side.name}, {side.point.unreliable}" for side in (a, b) if side.point.unreliable), None)
-    pair = Pair(_entry(a, 0), _entry(b, 1)) if a.point.tool == b.point.tool and not bare else None
+    unlike = not_comparable("runs", list(_unlike(a, b)), "Run both with one tool, workload and load.")
+    findings = [*unlike, *_cautions(a, b)]
+    is_testable = a.point.tool == b.point.tool and a.has_requests and b.has_requests
+    pair = Pair(_entry(a, 0), _entry(b, 1)) if is_testable else None
     names = _chosen(a, b, limits)
     gaps = {name: gap for name in names if (gap := _difference(name, a, b, pair))}
     judged = comparison.changes_of(gaps, limits)
@@ -84,8 +90,6 @@ def compare(first: str, second: str, limits: RegressionLimits) -> Comparison:
         or Change(figure=name, family=FIGURES[name].family, a=a.value(name), b=b.value(name), result="not enough data")
         for name in names
     ]
-    doubt = f"the runs differ in {unlike}" if unlike else unreliable
-    doubt = doubt or ("only aggregates were imported" if bare else None)
     summary = Comparison(
         simulated=a.simulated or b.simulated,
         a=_compared(a),
@@ -93,9 +97,9 @@ def compare(first: str, second: str, limits: RegressionLimits) -> Comparison:
         comparable=not unlike,
         figures=figures,
         may_be_worse=[change.figure for change in figures if _may_be_worse(change, gaps.get(change.figure))],
-        gate=_gate(limits, figures, doubt) if limits else None,
+        gate=_gate(limits, figures, findings) if limits else None,
         setup_differences=setups.differences(a.facts, b.facts),
-        findings=list(_findings(unlike, [side for side in bare if side.point.requests.ok], unreliable)),
+        findings=findings,
     )
     summary.result = "not comparable" if unlike else comparison.in_all(summary)
     return summary
@@ -115,7 +119,7 @@ def _side(argument: str) -> _Side:
         return _Side(name or stored.name or run.model or written, path, run, stored.gpus, stored.simulated)
     if kind != "run":
         raise InfermeterError(f"{written} is not one run or one import, which is what an import is compared with.")
-    ours = curves.of_run(path)
+    ours = points.of_run(path)
     [summary] = ours.summaries.values()
     # Like theirs, times count from sending and rates are over the whole run.
     values = {
@@ -123,7 +127,7 @@ def _side(argument: str) -> _Side:
         if figure.is_throughput
         else summary.value(figure.metric, figure.way)
         for name, figure in FIGURES.items()
-        if figure.is_throughput or (isinstance(figure.metric, PerRequest) and figure.way not in ("p1", "p5", "p10"))
+        if figure.is_throughput or (isinstance(figure.metric, PerRequest) and figure.way in STATISTICS)
     }
     ours.point.figures = {name: Estimate(value) for name, value in present(values).items()}
     return _Side(name or ours.name, path, ours.point, ours.gpus, ours.simulated)
@@ -171,35 +175,33 @@ def _difference(name: str, a: _Side, b: _Side, pair: Pair | None) -> Difference 
     of_requests = pair and pair.difference(figure, with_doubts=False)
     gap = Difference(figure, one, other, False, of_requests.error if of_requests else None)
     # A side that shed requests, or was cut short, looks fast for that reason.
-    if name != ANSWERED and (ahead := b if gap.is_gain else a).point.unreliable:
-        return Difference(figure, one, other, False, None, f"for {ahead.name}, {ahead.point.unreliable}")
+    if name != ANSWERED and (why := (b if gap.is_gain else a).unreliable):
+        return replace(gap, error=None, doubt=why)
     return gap
 
 
 def _may_be_worse(judged: Change, gap: Difference | None) -> bool:
-    loss = loss_of(judged, higher_is_better=FIGURES[judged.figure].higher_is_better)
+    loss = loss_of(judged)
     return bool(gap and loss and judged.result == "not enough data" and comparison.looks_worse(gap, loss))
 
 
-def _gate(limits: RegressionLimits, figures: Sequence[Change], doubt: str | None) -> RegressionGate:
+def _gate(limits: RegressionLimits, figures: Sequence[Change], findings: Sequence[Finding]) -> RegressionGate:
     checks = [
-        limits.check(change, loss_of(change, higher_is_better=figure.higher_is_better), figure.in_words, doubt)
+        limits.check(change, doubt_on_metric(change.figure, findings))
         for change in figures
-        if (figure := FIGURES[change.figure]) and limits.limit(change.figure) is not None
+        if limits.limit(change.figure) is not None
     ]
     return limits.verdict([*checks, *if_nothing_shared(checks)])
 
 
-def _findings(unlike: str, bare: Sequence[_Side], unreliable: str | None) -> Iterator[Finding]:
-    if unlike:
-        message = f"The runs differ in {unlike}, so a difference need not come from the system."
-        yield Finding("not_comparable", "warning", message, "Run both with one tool, workload and load.")
-    if unreliable:
-        message = f"The speed is unreliable: {unreliable}."
-        yield Finding("figures_unreliable", "warning", message, "Repeat that run without the cause.")
-    if bare:
+def _cautions(a: _Side, b: _Side) -> Iterator[Finding]:
+    if why := a.unreliable or b.unreliable:
+        message, step = f"The speed is unreliable: {why}.", "Repeat that run without the cause."
+        yield Finding("figures_unreliable", "warning", message, step, doubt=Doubt([EVERYTHING], why))
+    if bare := [side for side in (a, b) if side.point.requests.ok and not side.has_requests]:
         message = f"Only aggregates came with {listed([side.name for side in bare])}, so no change has an interval."
-        yield Finding("only_aggregates", "warning", message, importing.HOW_TO_KEEP_REQUESTS[str(bare[0].point.tool)])
+        step, doubt = importing.HOW_TO_KEEP_REQUESTS[str(bare[0].point.tool)], "only aggregates were imported"
+        yield Finding("only_aggregates", "warning", message, step, doubt=Doubt([EVERYTHING], doubt))
 
 
 def _entry(side: _Side, seed: int) -> Entry:

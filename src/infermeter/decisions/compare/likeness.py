@@ -4,14 +4,12 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 
-import numpy as np
-
 from infermeter.analysis.columns import known
+from infermeter.analysis.statistics.errors import of_mean
 from infermeter.decisions import setups
 from infermeter.decisions.compare.summary import Trait
 from infermeter.decisions.pairs import Pair
 from infermeter.decisions.replies import Replies
-from infermeter.decisions.rows import Rows
 from infermeter.decisions.runs import Entry
 from infermeter.render.text import number, percent
 from infermeter.spec import Spec
@@ -49,7 +47,7 @@ def _said(pair: Pair, a: Replies, b: Replies) -> Iterator[Trait]:
 
 def _flips(pair: Pair) -> Iterator[Trait]:
     """A question that was asked several times counts by most of its answers."""
-    a, b = map(_passed, pair.rows)
+    a, b = (rows.by_item("passed_if_answered") for rows in pair.rows)
     if not len(pair.shared) or not (both := a.keys() & b.keys()):
         return
     lost, won = (sum(one[item] > 0.5 > other[item] for item in both) for one, other in ((a, b), (b, a)))
@@ -60,20 +58,10 @@ def _flips(pair: Pair) -> Iterator[Trait]:
     yield Trait("Right only on this side", f"{lost:,} of {len(both):,}", f"{won:,} of {len(both):,}", differs)
 
 
-def _passed(rows: Rows) -> dict[int, float]:
-    graded = ~np.isnan(rows["passed_if_answered"])
-    items, which = np.unique(rows.item[graded], return_inverse=True)
-    shares = np.bincount(which, rows["passed_if_answered"][graded]) / np.bincount(which)
-    return dict(zip(items.tolist(), shares.tolist(), strict=True))
-
-
 def _calls(entry: Entry, replies: Replies) -> Counter[bool]:
     """A task with tools has checked its calls against them. Elsewhere, the arguments must be a JSON object."""
-    if not (
-        checked := [
-            agent.calls for run in entry.runs if (agent := run.summary.agent) and agent.calls.invalid is not None
-        ]
-    ):
+    agents = (run.summary.agent for run in entry.runs)
+    if not (checked := [agent.calls for agent in agents if agent and agent.calls.invalid is not None]):
         return replies.tool_calls
     invalid = sum(calls.invalid or 0 for calls in checked)
     return +Counter({True: sum(calls.total for calls in checked) - invalid, False: invalid})
@@ -97,6 +85,7 @@ def _length(pair: Pair) -> Iterator[Trait]:
     for column, unit in (("output_tokens", "tokens"), ("characters", "characters")):
         a, b = (known(rows[column]) for rows in pair.rows)
         if len(a) and len(b) and (a.any() or b.any()):
-            error = math.sqrt(a.var() / len(a) + b.var() / len(b))
+            one, other = of_mean(a.tolist()), of_mean(b.tolist())
+            error = one.joined(other).size if one and other else math.inf
             differs = abs(a.mean() - b.mean()) > max(_OTHER_LENGTH * a.mean(), _BEYOND_CHANCE * error)
             yield Trait(f"Output length, {unit}", number(a.mean()), number(b.mean()), bool(differs))

@@ -1,6 +1,7 @@
 """A comparison, in words and tables."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from infermeter.decisions.compare import junit
 from infermeter.decisions.compare.comparison import SAME_WITHIN
@@ -16,6 +17,7 @@ from infermeter.studies import output
 from infermeter.studies.capacity.summary import Ends
 from infermeter.studies.output import StudyResult
 
+_NEARLY_ALL = 0.999999
 _OTHER_MODEL = "It does not look like the same model"
 
 
@@ -86,12 +88,12 @@ def _brackets(summary: Comparison, unit: str) -> Table:
 
 def _capacity_headline(summary: Comparison, unit: str) -> Headline:
     [judged], a, b = summary.figures, summary.a.capacity or Ends(), summary.b.capacity or Ends()
-    change = f" The change is {with_interval(judged.change, '{:+.0%}'.format)}." if judged.change is not None else ""
+    in_whole_percent = with_interval(judged.change, partial(_signed, decimals=0))
+    change = f" The change is {in_whole_percent}." * bool(judged.change)
     if not summary.comparable:
         return Headline("NOT COMPARABLE", "doubt", _message(summary, "not_comparable"))
-    doubts = ""
-    if any(finding.kind == "run_has_findings" for finding in summary.findings):
-        doubts += " A search has doubts of its own."
+    has_doubts = any(finding.kind == "run_has_findings" for finding in summary.findings)
+    doubts = " A search has doubts of its own." * has_doubts
     if judged.result == "better":
         sentence = f"B passes {b.passing:g} {unit}, and A fails {a.failing:g}.{change}{doubts}"
         return Headline("BETTER", "doubt" if doubts else "good", sentence)
@@ -111,13 +113,20 @@ def _side(side: Compared) -> str:
 def _row(judged: Change) -> list[str | Cell]:
     figure = FIGURES[judged.figure]
     if figure.is_share:
-        change = with_interval(judged.difference, lambda share: f"{share * 100:+.1f}", " points")
+        change = with_interval(judged.difference, lambda share: _signed(share).removesuffix("%"), " points")
     elif judged.change is not None:
-        change = with_interval(judged.change, "{:+,.1%}".format)
+        change = with_interval(judged.change, _signed)
     else:
         change = with_interval(judged.difference, figure.show)
     values = [if_known(value, figure.show, UNKNOWN) for value in (judged.a, judged.b)]
     return [figure.label, *values, change, judged.result]
+
+
+def _signed(change: float, decimals: int = 1) -> str:
+    """A fall to nearly nothing is not rounded to one of 100%."""
+    if -1 < change < -0.5:
+        return f"-{percent(min(-change, _NEARLY_ALL), decimals)}"
+    return f"{change:+,.{decimals}%}"
 
 
 def _message(summary: Comparison, kind: str) -> str:
@@ -141,23 +150,12 @@ def _sentence(summary: Comparison) -> str:
     better, worse = (_led_by(summary, result) for result in ("better", "worse"))
     said = [f"better in {better}"] * bool(better and summary.result != "worse")
     said += [f"worse in {worse}"] * bool(worse and summary.result != "better")
-    facts = [
-        f"{name} {compared.unanswered}."
-        for name, compared in (("A", summary.a), ("B", summary.b))
-        if compared.unanswered
-    ]
-    facts += [
-        f"{name} could not sustain the load."
-        for name, compared in (("A", summary.a), ("B", summary.b))
-        if compared.overloaded
-    ]
+    sides = {"A": summary.a, "B": summary.b}
+    facts = [f"{name} {side.unanswered}." for name, side in sides.items() if side.unanswered]
+    facts += [f"{name} could not sustain the load." for name, side in sides.items() if side.overloaded]
     by_name = {change.figure: change for change in summary.figures}
-    if (
-        facts
-        and (answered := by_name.get("answered_success_rate"))
-        and answered.a is not None
-        and answered.b is not None
-    ):
+    answered = by_name.get("answered_success_rate")
+    if facts and answered and answered.a is not None and answered.b is not None:
         facts.append(f"Of the tasks that they answered, A passed {percent(answered.a)} and B {percent(answered.b)}.")
     if summary.result != "not enough data":
         return " ".join([*facts, f"B is {', and '.join(said)}."])

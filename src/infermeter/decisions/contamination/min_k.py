@@ -17,6 +17,7 @@ from infermeter.decisions.contamination.subject import Subject, bare
 from infermeter.errors import InfermeterError
 from infermeter.model.episode import Request
 from infermeter.model.records import RequestRecord
+from infermeter.render.text import percent
 from infermeter.tasks.questions import load_questions
 from infermeter.wire.decoding import error_text
 from infermeter.wire.discovery import Server, discover
@@ -51,9 +52,8 @@ def check(subject: Subject, unseen: str | None, most: int, encoding: str | None 
         )
         return MinKResult("undecided", f"{why}. {lacking}.", len(tested), k=K, mean=mean)
     area, chance = separation(tested, others[0])
-    why += (
-        f", against {fmean(others[0]):.2f} for unseen text. In {area:.0%} of pairs the question is the more familiar."
-    )
+    why += f", against {fmean(others[0]):.2f} for unseen text."
+    why += f" In {percent(area, 0)} of pairs the question is the more familiar."
     count = min(len(tested), len(others[0]))
     flagged = count >= evidence.FEWEST and area >= _LEAST_AUC and chance < evidence.LEVEL
     return MinKResult(

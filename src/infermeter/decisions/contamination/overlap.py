@@ -14,6 +14,7 @@ from infermeter.decisions.contamination.evidence import CheckResult, Overlap, un
 from infermeter.decisions.contamination.subject import Subject, bare
 from infermeter.errors import InfermeterError, reason
 from infermeter.model.finding import counted
+from infermeter.render.text import percent
 from infermeter.workloads.files import DataFile
 from infermeter.workloads.files.text import encoding_of
 
@@ -46,7 +47,7 @@ def check(subject: Subject, corpora: Sequence[str], length: int, encoding: str |
         f"whole or by {length} words in a row."
     )
     if overlapping and (clean := scores.get("clean_score")):
-        why += f" The score is {scores['score'].value:.1%}, and {clean.value:.1%} on the clean rest."
+        why += f" The score is {percent(scores['score'].value)}, and {percent(clean.value)} on the clean rest."
     if short := len(subject.items) - len(checked):
         why += f" {short:,} more are too short to look for."
     flagged = len(overlapping) >= _LEAST_SHARE * len(checked)

@@ -6,12 +6,14 @@ from statistics import fmean
 
 from msgspec.structs import replace
 
+from infermeter.decisions import cautions
 from infermeter.decisions.contamination import evidence
 from infermeter.decisions.contamination.evidence import CheckResult, Perturbed
 from infermeter.decisions.contamination.subject import Subject, scores_of
 from infermeter.decisions.contamination.variants import vary
-from infermeter.decisions.runs import Entry, Measured, doubts
+from infermeter.decisions.runs import Entry, Measured
 from infermeter.errors import InfermeterError
+from infermeter.render.text import percent
 from infermeter.tasks.grader import Attempt, Grader
 from infermeter.tasks.questions import choose_examples
 from infermeter.tasks.task import GradedTask
@@ -28,7 +30,7 @@ def ask_variants(subject: Subject, most: int) -> CheckResult:
     chosen = sorted(Random(0).sample(sorted(variants), min(most, len(variants))))
     if not chosen:
         return evidence.undecided("No rule applies to these questions. Run variants of your own, for --perturbed.")
-    marker, items = Grader(task, spec), {p: replace(subject.items[p], question=variants[p].question) for p in chosen}
+    grader, items = Grader(task, spec), {p: replace(subject.items[p], question=variants[p].question) for p in chosen}
     prompts = QuestionWorkload(task, spec, items, choose_examples(task, spec, subject.questions))
     records = subject.ask([prompts.sample(n).request for n in range(len(chosen))], "reworded questions")
     attempts = [
@@ -36,7 +38,7 @@ def ask_variants(subject: Subject, most: int) -> CheckResult:
         for index, record in zip(chosen, records, strict=True)
         if record.status == "ok"
     ]
-    if (marked := marker.mark(attempts, items, subject.progress.say)).interrupted:
+    if (marked := grader.mark(attempts, items, subject.progress.say)).interrupted:
         raise KeyboardInterrupt
     scores = {}
     for score in marked.scores:
@@ -62,7 +64,7 @@ def compare_runs(subject: Subject, perturbed: Measured, control: Sequence[Measur
             raise InfermeterError("--control takes another model's runs on the same original and perturbed questions.")
         before, after = map(_answered, control)
         gaps = {index: before[index] - after[index] for index in before.keys() & after.keys()}
-    subject.findings += doubts(Entry(str(run.folder.path), [run]) for run in (perturbed, *control))
+    subject.findings += cautions.of_runs(Entry(str(run.folder.path), [run]) for run in (perturbed, *control))
     return _gap(_answered(subject.run), _answered(perturbed), gaps)
 
 
@@ -95,7 +97,7 @@ def _gap(
     before, after = (fmean(scores[index] for index in shared) for scores in (original, varied))
     interval = f" ({gap.low * 100:.1f} to {gap.high * 100:.1f})" if gap.has_interval else ""
     why = (
-        f"It scores {before:.1%} on the originals and {after:.1%} on their variants: "
+        f"It scores {percent(before)} on the originals and {percent(after)} on their variants: "
         f"a gap of {gap.value * 100:.1f} points{interval}{' beyond that of the control' * bool(control)}."
     )
     outcome = evidence.result(sure and gap.value >= _LEAST_GAP, len(shared), why)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from infermeter.decisions import runs
+from infermeter.decisions import cautions, runs
 from infermeter.decisions.contamination import evidence
 from infermeter.decisions.contamination.evidence import CheckResult, Overlap
 from infermeter.decisions.contamination.subject import Subject
@@ -50,7 +50,7 @@ def gather(subject: Subject, wanted: Mapping[str, Callable[[], CheckResult]]) ->
         for name, check in checks.items()
         if check.result != "undecided"
     ]
-    findings += [*subject.findings, *runs.doubts([entry])]
+    findings += [*subject.findings, *cautions.of_runs([entry])]
     return Contamination(
         simulated=entry.simulated,
         run=str(run.folder.path),

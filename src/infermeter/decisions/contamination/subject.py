@@ -3,10 +3,8 @@
 import contextlib
 import re
 import time
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -53,12 +51,7 @@ def graded_run(written: str) -> Measured:
 def scores_of(run: Measured, *, answered_only: bool = False) -> dict[int, float]:
     """Each question's share of passes, or its mean score where nothing can pass. A failed request scores 0."""
     rows = run.rows.where(run.rows["answered"] == 1) if answered_only else run.rows
-    values = rows["score"] if np.isnan(rows["passed"]).all() else rows["passed"]
-    by_item = defaultdict(list)
-    for item, value in zip(rows.item.tolist(), values.tolist(), strict=True):
-        if not np.isnan(value):
-            by_item[item].append(value)
-    return {item: fmean(scores) for item, scores in by_item.items()}
+    return rows.by_item("score" if np.isnan(rows["passed"]).all() else "passed")
 
 
 class Subject:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from infermeter.analysis.findings.tokens import EQUAL_WORK
 from infermeter.analysis.statistics.ranking import holm
-from infermeter.decisions import pooling, runs, setups
+from infermeter.decisions import cautions, pooling, runs, setups
 from infermeter.decisions.contamination.report import Contamination
 from infermeter.decisions.estimates import estimate
 from infermeter.decisions.figures import FIGURES, Figure, quality_of
@@ -53,7 +53,7 @@ def build(measured: Sequence[Measured], checks: Sequence[Contamination]) -> Lead
     entries, findings = pooling.entries(measured)
     grouped: dict[str, list[Entry]] = defaultdict(list)
     for entry in entries:
-        grouped[repr((setups.workload(entry.runs[0]), setups.load(entry.runs[0]), entry.simulated))].append(entry)
+        grouped[repr((setups.conditions(entry.runs[0]), entry.simulated))].append(entry)
     flagged = {check.run_id for check in checks if check.flagged}
     boards = [_board(rivals, flagged) for rivals in grouped.values()]
     of_task: dict[str, list[setups.Facts]] = defaultdict(list)
@@ -66,9 +66,9 @@ def build(measured: Sequence[Measured], checks: Sequence[Contamination]) -> Lead
     for board in boards:
         names = [name for name in board.setup if name in varying[board.task]]
         board.name = ", ".join([board.task, *(f"{n} {board.setup[n][:40]}" for n in names)])
-    findings += runs.doubts(entries)
+    findings += cautions.of_runs(entries)
     for on_board, board in zip(grouped.values(), boards, strict=True):
-        findings += [*runs.unevenly_asked(on_board, board.name), *_unequal_work(on_board)]
+        findings += [*cautions.unevenly_asked(on_board, board.name), *_unequal_work(on_board)]
     if strays := {check.run_id for check in checks} - {run.manifest.run_id for run in measured}:
         message = f"{len(strays)} of the contamination checks are of runs that are not here, and are not used."
         findings.append(Finding("check_unused", "warning", message, "Name the run that was checked, too."))
@@ -104,7 +104,7 @@ def _board(entries: Sequence[Entry], flagged_runs: set[str]) -> Board:
     return Board(
         task=first.task or setups.task_name(first),
         data=info.description or info.kind,
-        setup=setups.workload(first) | setups.load(first) | ({"server": "simulated"} if entries[0].simulated else {}),
+        setup=setups.conditions(first) | ({"server": "simulated"} if entries[0].simulated else {}),
         ranked_by=figure.name,
         figures=[name for name in names if any(name in system.figures for system in systems.values())],
         saturation=trust,
@@ -128,7 +128,7 @@ def _place_the_doubtful(systems: Mapping[Entry, Standing], ranked: Sequence[Entr
 def _unequal_work(entries: Sequence[Entry]) -> Iterator[Finding]:
     for entry in entries[1:]:
         work = Work.of(entries[0].rows, entry.rows)
-        yield from runs.other_tokens(entries[0], entry, work.token_size)
+        yield from cautions.other_tokens(entries[0], entry, work.token_size)
         if not (entry.summary.quality or EQUAL_WORK < work.reply_length < 1 / EQUAL_WORK):
             message = (
                 f"The replies of {entry.name} are {work.reply_length:.2f} times as long as those of {entries[0].name}. "
@@ -155,7 +155,7 @@ def _system(entry: Entry, names: Sequence[str], work: Work) -> Standing:
 def _why_unranked(entry: Entry, figure: Figure) -> str | None:
     if entry.incomplete:
         return entry.incomplete
-    if any(run.summary.ungraded for run in entry.runs):
+    if entry.has_ungraded:
         return "not fully graded"
     if figure is _TIME and entry.unanswered:
         return entry.unanswered

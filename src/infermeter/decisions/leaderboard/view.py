@@ -56,11 +56,8 @@ def _facts(board: Board) -> Iterator[tuple[str, str]]:
     if saturation := board.saturation:
         parts = [f"index {saturation.index:.2f}"] if saturation.index is not None else []
         parts.append(f"{percent(saturation.headroom)} headroom")
-        parts += (
-            [f"{saturation.passed_by_all:.0%} of questions passed by all"]
-            if saturation.passed_by_all is not None
-            else []
-        )
+        if saturation.passed_by_all is not None:
+            parts.append(f"{percent(saturation.passed_by_all, 0)} of questions passed by all")
         yield "Saturation", ", ".join([*parts, f"{saturation.pairs_separated} of {saturation.pairs} pairs told apart"])
 
 
@@ -94,10 +91,8 @@ def _charts(board: Board, element: str) -> Iterator[Chart]:
                 groups[f" ({system.energy_boundary})" if figure.family == "energy" else ""].append(system)
         for cover, systems in groups.items():
             dots = [_dot(standing.name, standing.figures[name], standing.figures[quality.name]) for standing in systems]
-            x, y = zip(
-                *front([(standing.figures[name].value, standing.figures[quality.name].value) for standing in systems]),
-                strict=True,
-            )
+            points = [(standing.figures[name].value, standing.figures[quality.name].value) for standing in systems]
+            x, y = zip(*_front(points), strict=True)
             yield Chart(
                 f"Quality against {figure.family}{cover}", f"{figure.label} ({figure.metric.unit})", quality.label,
                 [Series("Front", x, y, "steps", "muted"), *dots], place=element, height=300 + 20 * min(len(dots), 8),
@@ -111,7 +106,7 @@ def _dot(name: str, x: Estimate, y: Estimate) -> Series:
     return series
 
 
-def front(points: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:
+def _front(points: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:
     """Those that no other point matches in quality for less."""
     kept: list[tuple[float, float]] = []
     for x, y in sorted(points, key=lambda point: (point[0], -point[1])):

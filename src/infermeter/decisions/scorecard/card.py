@@ -14,8 +14,7 @@ from infermeter.spec.prices import parse_price
 from infermeter.spec.slo import amount_of
 
 SHIPPED = {path.stem: path for path in sorted(Path(__file__).with_name("cards").glob("*.yaml"))}
-_NAMES = {written: figure.name for written, figure in WRITTEN.items()}
-_EQUAL_WEIGHTS = {_NAMES[name]: 1.0 for name in ("time", "joules_per_passed_task", "usd_per_passed_task")}
+_EQUAL_WEIGHTS = {WRITTEN[name]: 1.0 for name in ("time", "joules_per_passed_task", "usd_per_passed_task")}
 
 
 @dataclass(frozen=True)
@@ -70,12 +69,14 @@ def _task(task: DocumentPart) -> CardTask:
 
 
 def _targets(targets: DocumentPart | None) -> dict[str, float]:
-    parts = targets.entries(_NAMES) if targets else {}
-    return {_NAMES[name]: part.value(partial(amount_of, FIGURES[_NAMES[name]].metric)) for name, part in parts.items()}
+    parts = targets.entries(WRITTEN) if targets else {}
+    return {
+        WRITTEN[name]: part.value(partial(amount_of, FIGURES[WRITTEN[name]].metric)) for name, part in parts.items()
+    }
 
 
 def _weights(weights: DocumentPart) -> dict[str, float]:
-    weights_given = {_NAMES[name]: part.value(values.non_negative) for name, part in weights.entries(_NAMES).items()}
+    weights_given = {WRITTEN[name]: part.value(values.non_negative) for name, part in weights.entries(WRITTEN).items()}
     if not any(weights_given.values()):
         raise weights.error("At least one weight must be above 0.")
     return {name: weight for name, weight in weights_given.items() if weight}

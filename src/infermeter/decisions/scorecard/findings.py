@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from infermeter.decisions import runs, setups
+from infermeter.decisions import cautions, setups
 from infermeter.decisions.figures import FIGURES
 from infermeter.decisions.scorecard.card import Card
 from infermeter.decisions.scorecard.shortlist import Contest, is_weighed
@@ -10,17 +10,16 @@ from infermeter.decisions.scorecard.summary import Candidate
 from infermeter.model.finding import Finding
 
 
-def cautions(card: Card, tasks: Sequence[Contest], systems: Mapping[str, Candidate]) -> Iterator[Finding]:
+def about_choice(card: Card, tasks: Sequence[Contest], systems: Mapping[str, Candidate]) -> Iterator[Finding]:
     shortlist = [name for name, system in systems.items() if not system.reasons]
     for task in tasks:
-        if len({setups.load(entry.runs[0])["load"] for entry in task.entries.values()}) > 1:
+        if len({setups.load(entry.runs[0]) for entry in task.entries.values()}) > 1:
             message = f"The systems ran {task.name} at different loads, which changes time, joules and cost."
             yield Finding("not_comparable", "warning", message, "Use the load that you expect for all of them.")
-        yield from runs.unevenly_asked(task.entries.values(), task.name)
-        for name, entry in (
-            task.entries.items() if any(FIGURES[weighed].token_power for weighed in card.weights) else ()
-        ):
-            yield from runs.other_tokens(next(iter(task.entries.values())), entry, task.token_size(name))
+        yield from cautions.unevenly_asked(task.entries.values(), task.name)
+        if any(FIGURES[weighed].token_power for weighed in card.weights):
+            for name, entry in task.entries.items():
+                yield from cautions.other_tokens(task.first, entry, task.token_size(name))
         if len({entry.simulated for entry in task.entries.values()}) > 1:
             message = f"Simulated and real systems are rivals on {task.name}."
             yield Finding("not_comparable", "warning", message, "Leave the simulated runs out.")

@@ -6,14 +6,14 @@ import numpy as np
 
 from infermeter.analysis.columns import Floats
 from infermeter.analysis.statistics.ranking import LEVEL, LIKELY
-from infermeter.decisions import pooling, runs
+from infermeter.decisions import cautions, pooling
 from infermeter.decisions.estimates import floor_of
 from infermeter.decisions.figures import FIGURES, Figure
 from infermeter.decisions.pairs import Pair
 from infermeter.decisions.runs import Measured
 from infermeter.decisions.scorecard import break_even
 from infermeter.decisions.scorecard.card import Card
-from infermeter.decisions.scorecard.findings import cautions
+from infermeter.decisions.scorecard.findings import about_choice
 from infermeter.decisions.scorecard.shortlist import Contest, contests, drop_worse_quality, is_weighed, judged
 from infermeter.decisions.scorecard.summary import Candidate, Scorecard, Weighed
 from infermeter.decisions.scorecard.weighing import Weighing, merits
@@ -50,7 +50,7 @@ def score(card: Card, measured: Sequence[Measured], others: Sequence[Finding] = 
     summary.systems.sort(
         key=lambda candidate: (1 if candidate.score is None else -candidate.score, len(candidate.reasons))
     )
-    findings = [*others, *cautions(card, tasks, systems), *of_pooling, *runs.doubts(used)]
+    findings = [*others, *about_choice(card, tasks, systems), *of_pooling, *cautions.of_runs(used)]
     if unused := [folder for entry in entries if entry not in used for folder in entry.folders]:
         message = f"These runs are of no task on the card: {', '.join(unused)}."
         findings.append(Finding("runs_unused", "info", message, "Add their tasks to the card to count them."))
@@ -125,9 +125,8 @@ def _proven_lead(
             gap = pair.difference(figure)
             if gap and not (gap.error or gap.doubt) and (floor := floor_of(figure)):
                 # A far percentile of few requests goes by their mean.
-                gap = (
-                    difference if (difference := pair.difference(floor)) and difference.is_gain == gap.is_gain else gap
-                )
+                of_mean = pair.difference(floor)
+                gap = of_mean if of_mean and of_mean.is_gain == gap.is_gain else gap
             doubt = doubt or (gap.doubt if gap else None)
             stands = gap and gap.chance() * tests < LEVEL and gap.is_gain == (lead[row, column] > 0)
             # A rival that may well be ahead in something keeps those points.

@@ -38,8 +38,12 @@ class Contest:
     entries: Mapping[str, Entry]
 
     @property
+    def first(self) -> Entry:
+        return next(iter(self.entries.values()))
+
+    @property
     def quality(self) -> Figure | None:
-        return quality_of(next(iter(self.entries.values())).summary) if self.entries else None
+        return quality_of(self.first.summary) if self.entries else None
 
     def weighable(self, system: str, figure: Figure) -> float | None:
         """In the first system's tokens. The figure of a meter that covers less than a rival's counts as missing."""
@@ -60,7 +64,7 @@ class Contest:
         return is_metered and not entry.value(FIGURES["joules_per_task"])
 
     def token_size(self, system: str) -> float:
-        return Work.of(next(iter(self.entries.values())).rows, self.entries[system].rows).token_size
+        return Work.of(self.first.rows, self.entries[system].rows).token_size
 
 
 def is_weighed(card: Card, task: Contest, figure: Figure, shortlist: Sequence[str]) -> bool:
@@ -174,7 +178,7 @@ def _with_failures(figure: Figure, value: float, entry: Entry) -> Iterator[Resul
 def _faults(task: Contest, entry: Entry, figures: Mapping[str, Estimate], targets: Mapping[str, str]) -> Iterator[str]:
     if entry.incomplete:
         yield f"the run was {entry.incomplete}"
-    if any(run.summary.ungraded for run in entry.runs):
+    if entry.has_ungraded:
         yield "some replies are not graded"
     if entry.cut_off and not entry.incomplete:
         yield entry.cut_off

@@ -9,7 +9,7 @@ from infermeter.model.finding import counted
 from infermeter.model.prices import HOURS_IN_MONTH
 from infermeter.render import templates
 from infermeter.render.section import Tile
-from infermeter.render.text import dollars
+from infermeter.render.text import dollars, if_known, percent
 from infermeter.render.view import UNKNOWN, Cell, Table, View
 from infermeter.render.wording import Headline
 from infermeter.store.folder import RunFolder
@@ -54,7 +54,7 @@ def _tiles(summary: Scorecard) -> list[Tile]:
     ]
     if summary.winner is not None and summary.tipping is not None:
         share = systems[0].win_share or 0
-        value = "Same winner" if share == 1 else f"Wins {min(share, 0.99):.0%}"
+        value = "Same winner" if share == 1 else f"Wins {percent(share, 0)}"
         tiles.append(Tile("With other weights", value, "when each is drawn from a third to three times its value"))
         if tips := sorted(summary.tipping, key=lambda tip: max(tip.factor, 1 / tip.factor)):
             name = tips[0].task or FIGURES[str(tips[0].figure)].in_words
@@ -72,9 +72,9 @@ def _standing(summary: Scorecard) -> Table:
             "; ".join(dict.fromkeys(task.model for task in candidate.tasks.values())),
             "; ".join(dict.fromkeys(task.price for task in candidate.tasks.values() if task.price)) or UNKNOWN,
             candidate.result,
-            f"{candidate.score:.1f}" if candidate.score is not None else UNKNOWN,
+            if_known(candidate.score, "{:.1f}".format, UNKNOWN),
             "; ".join(candidate.reasons)
-            or (f"wins {candidate.win_share:.0%} of other weightings" if candidate.score is not None else ""),
+            or if_known(candidate.win_share, lambda share: f"wins {percent(share, 0)} of other weightings"),
         ]
         for candidate in summary.systems
     ]
@@ -118,7 +118,7 @@ def _limit(name: str, targets: dict[str, float]) -> str:
 def _cell(name: str, result: OnTask, task: Weighed) -> str | Cell:
     if not (estimate := result.figures.get(name)):
         none_passed = result.figures.get("success_rate", Estimate(1)).value == 0
-        return "none passed" if none_passed and name.endswith("_passed_task") else "not measured"
+        return "none passed" if none_passed and FIGURES[name].is_per_pass else "not measured"
     if _by_the_thousand(name, task):
         estimate = estimate.mapped(lambda usd: 1000 * usd)
     boundary = result.energy_boundary if FIGURES[name].family == "energy" else None

@@ -130,8 +130,8 @@ def _is_finished(folder: RunFolder) -> bool:
 
 def _resumed(session: Session, planned: Planned, folder: RunFolder) -> bool:
     """A metered run is made again, since a resumed one has no energy figure, and so is one that ends by time."""
-    is_timed = {"duration", "stages"} & folder.read_manifest().spec.keys()
-    if (folder.meters.exists() and folder.read_summary().energy is not None) or is_timed:
+    begun = Spec.of(folder.read_manifest())
+    if (folder.meters.exists() and folder.read_summary().energy is not None) or begun.duration or begun.stages:
         return False
     given = {name: planned.options[name] for name in with_role(Role.AGAIN) if name in planned.options}
     session.stop_server()

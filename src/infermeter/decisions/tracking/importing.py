@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from infermeter.decisions.tracking import peers, tables
-from infermeter.decisions.tracking.peers.common import Read
+from infermeter.decisions.tracking.peers.common import TheirResult
 from infermeter.decisions.tracking.summary import Imported, TheirRequest, TheirRun
 from infermeter.errors import InfermeterError, reason
 from infermeter.model import metrics
@@ -42,7 +42,7 @@ def import_files(
         result.run.folder = f"{ordinal:02}" if len(results) > 1 else ""
     labels = {read.run.label for read in results}
 
-    def publish(chosen: Sequence[Read], path: Path) -> StudyResult[Imported]:
+    def publish(chosen: Sequence[TheirResult], path: Path) -> StudyResult[Imported]:
         is_one = len(chosen) == 1
         runs = [msgspec.structs.replace(read.run, folder="") if is_one else read.run for read in chosen]
         summary = Imported(

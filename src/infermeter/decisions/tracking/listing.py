@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
@@ -21,6 +22,7 @@ from infermeter.render import setup
 from infermeter.render.text import if_known, number, percent
 from infermeter.render.view import Table
 from infermeter.runner.results import current_summary
+from infermeter.spec import Spec
 from infermeter.store.folder import RunFolder
 from infermeter.store.versions import read_json
 from infermeter.studies.capacity.summary import Capacity
@@ -29,10 +31,10 @@ from infermeter.studies.tuning.grid import label
 from infermeter.studies.tuning.summary import Tuning
 from infermeter.studies.units import load_unit, with_unit
 
+T = TypeVar("T")
 _TTFT = "ttft_ms.p50"
 _RATES = {"Tokens/s": TOTAL, "Inputs/s": INPUTS}
 _PER_GPU = (metrics.PER_GPU.name, metrics.INPUTS_PER_GPU.name)
-_LABELS = ("name", "gpus", "model")
 
 
 class _AnyStudy(msgspec.Struct):
@@ -116,15 +118,18 @@ def _add_import(row: Listed, path: Path) -> None:
 
 def _add_labels(row: Listed, manifests: Sequence[Manifest]) -> None:
     """A study has those that all its runs share."""
-    first, *others = ({**manifest.spec, "model": manifest.server.model} for manifest in manifests)
-    row.fill({key: first.get(key) for key in _LABELS if all(other.get(key) == first.get(key) for other in others)})
-    row.tags = {
-        key: value
-        for key, value in first.get("tag", {}).items()
-        if all(other.get("tag", {}).get(key) == value for other in others)
-    }
+    specs = [Spec.of(manifest) for manifest in manifests]
+    row.name, row.gpus = _shared(spec.name for spec in specs), _shared(spec.gpus for spec in specs)
+    row.model = _shared(manifest.server.model for manifest in manifests)
+    tags = [spec.tag or {} for spec in specs]
+    row.tags = {key: value for key, value in tags[0].items() if _shared(of_run.get(key) for of_run in tags)}
     row.created = min(manifest.created for manifest in manifests)
     row.simulated = any(manifest.server.is_simulator for manifest in manifests)
+
+
+def _shared(values: Iterable[T]) -> T | None:
+    distinct = set(values)
+    return distinct.pop() if len(distinct) == 1 else None
 
 
 def _add_run(row: Listed, folder: RunFolder, manifest: Manifest) -> None:

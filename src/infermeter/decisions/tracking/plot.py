@@ -8,6 +8,7 @@ from pathlib import Path
 
 from infermeter.analysis.statistics.percentiles import requests_needed
 from infermeter.decisions.tracking import curves, tables
+from infermeter.decisions.tracking.points import PlotPoint, read_points
 from infermeter.decisions.tracking.summary import LoadCurve, Plot, Point
 from infermeter.errors import InfermeterError
 from infermeter.model import metrics
@@ -31,7 +32,7 @@ _FOR_ONE, _IN_ALL, _REPLY_MS = "tokens/s for one user", "tokens/s in all", "medi
 
 def plot(arguments: Sequence[str], out: str | None, title: str, gpus: int | None) -> StudyResult[Plot]:
     folder = output.claim(out, "plot")
-    points = curves.read_points(arguments, gpus)
+    points = read_points(arguments, gpus)
     if not any(point.point.figures for point in points):
         raise InfermeterError("These folders hold no figure to plot.")
     drawn = curves.gather(points)
@@ -70,7 +71,7 @@ def _cautions(drawn: Sequence[LoadCurve]) -> Iterator[Finding]:
         yield Finding("tools_differ", "warning", message, "To choose between systems, measure them with one tool.")
 
 
-def _mixed(points: Sequence[curves.PlotPoint]) -> Iterator[Finding]:
+def _mixed(points: Sequence[PlotPoint]) -> Iterator[Finding]:
     ours = [summary for point in points for summary in point.summaries.values()]
     meters = {f"{run.energy.boundary}{' (estimated)' * bool(run.energy.estimated)}" for run in ours if run.energy}
     prices = {run.cost.basis for run in ours if run.cost}

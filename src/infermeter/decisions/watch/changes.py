@@ -4,12 +4,10 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from infermeter.analysis.columns import Floats
+from infermeter.analysis.columns import Floats, Mask
+from infermeter.analysis.statistics.errors import Ints
 from infermeter.analysis.statistics.ranking import ranks
-
-Ints = NDArray[np.int64]
 
 DAY_S = 86400
 FEWEST_BEFORE, FEWEST_AFTER = 10, 6
@@ -36,6 +34,11 @@ def likely_places(strength: Floats) -> set[int]:
     return {start + int(np.argmax(strength[start:])) for start in starts if len(strength)}
 
 
+def slowness_of(values: Floats, higher_is_better: bool) -> Floats:
+    """On a log scale, where more is always worse."""
+    return (-1 if higher_is_better else 1) * np.log(np.maximum(values, 1e-9))
+
+
 def lasting_change(
     times: Floats, values: Floats, *, higher_is_better: bool = False, wary: bool = True
 ) -> LevelShift | None:
@@ -44,7 +47,7 @@ def lasting_change(
     Unless `wary`, a time of day that was never seen is taken to be like any other.
     """
     sign = -1 if higher_is_better else 1
-    slowness, start, shift = sign * np.log(np.maximum(values, 1e-9)), 0, None
+    slowness, start, shift = slowness_of(values, higher_is_better), 0, None
     while step := _step(times, slowness, start, _UNSEEN_RUSH if wary else 0):
         start = step.place
         slowness[:start] += step.after - step.before  # The earlier days still show when the rush comes.
@@ -111,13 +114,13 @@ def _judged(slots: Ints, per_day: int, slowness: Floats, index: int, unseen_rush
     return LevelShift(began, before, before + math.copysign(size, shift))
 
 
-def _in_runs(flags: NDArray[np.bool_], length: int) -> NDArray[np.bool_]:
+def _in_runs(flags: Mask, length: int) -> Mask:
     """Those that are among so many in a row."""
     run = np.cumsum(~flags)
     return np.asarray(flags & (np.bincount(run, flags)[run] >= length))
 
 
-def _is_beyond_chance(clear: NDArray[np.bool_]) -> bool:
+def _is_beyond_chance(clear: Mask) -> bool:
     """One in ten is so by chance. Most must be, and Chernoff's bound must rule chance out."""
     share = float(clear.mean())
     surprise = sum(

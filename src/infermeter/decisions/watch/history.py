@@ -125,14 +125,7 @@ class History:
     def record(self, observations: Sequence[Observation], refund_usd: float = 0) -> None:
         with self._open(writing=True) as database:
             _insert(database, "requests", [astuple(observation)[:-2] for observation in observations])
-            _insert(
-                database,
-                "probes",
-                [
-                    (observation.endpoint, observation.time, observation.model, observation.price)
-                    for observation in observations
-                ],
-            )
+            _insert(database, "probes", [(row.endpoint, row.time, row.model, row.price) for row in observations])
             _spend(database, observations[0].time, -refund_usd)
 
     def record_answers(self, answers: Sequence[QuizAnswer], refund_usd: float = 0) -> None:

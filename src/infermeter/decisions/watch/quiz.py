@@ -45,14 +45,14 @@ class Quiz:
             samples = QuestionWorkload(task, spec, questions.items, choose_examples(task, spec, questions)).samples
         except InfermeterError as error:
             raise InfermeterError(f"The task of {name}: {error}") from None
-        self._items, self._places = questions.items, [sample.position for sample in samples]
+        self._items, self._numbers = questions.items, [sample.position for sample in samples]
         self._requests = [sample.request for sample in samples]
         self._limited = [
             msgspec.structs.replace(sample.request, max_tokens=sample.request.max_tokens or _OUTPUT_TOKENS)
             for sample in samples
         ]
         expected = [item.expected for item in self._items.values()]
-        alike = [signature(spec), task.rule, spec.pass_mark, self._places, self._limited, expected]
+        alike = [signature(spec), task.rule, spec.pass_mark, self._numbers, self._limited, expected]
         self._signature = hashlib.sha256(msgspec.json.encode(alike)).hexdigest()[:12]
 
     def answers_since(self, time: float) -> list[QuizAnswer]:
@@ -65,7 +65,7 @@ class Quiz:
             server = discover(spec, spec.url[0], fixed_output=False, forms=forms)
         except InfermeterError as error:
             failed = replace(blank, error="unreachable", message=str(error)[:500])
-            return self._keep([replace(failed, question=index) for index in self._places])
+            return self._keep([replace(failed, question=index) for index in self._numbers])
         try:
             tariff = tariffs.resolve(spec, server.info)
             requests = self._limited if self._cap and tariff and tariff.tiers else self._requests
@@ -75,7 +75,7 @@ class Quiz:
         attempts = [
             Attempt(
                 record.request_id,
-                self._places[record.sample],
+                self._numbers[record.sample],
                 record.status or "failed",
                 record.text,
                 record.finish_reason,

@@ -12,7 +12,7 @@ from infermeter.load.round import Round
 from infermeter.model.episode import Request
 from infermeter.model.prices import Tariff
 from infermeter.model.records import RequestRecord
-from infermeter.spec import Spec
+from infermeter.spec.groups.load import LoadOptions
 from infermeter.store import tables
 from infermeter.wire.discovery import Server
 from infermeter.wire.endpoint import Endpoint
@@ -25,7 +25,7 @@ class NotSentError(Exception):
 
 
 def send(
-    spec: Spec,
+    load: LoadOptions,
     server: Server,
     tariff: Tariff | None,
     requests: Sequence[Request],
@@ -43,7 +43,7 @@ def send(
     if not history.reserve(time, sum(most), cap):
         raise NotSentError(CAPPED, f"It could cost ${sum(most):.3g}, which is more than is left of the daily cap.")
     asked = Round(requests)
-    uvloop.run(asked.worker(server.endpoint, spec.concurrency or 1, spec.timeout).run())
+    uvloop.run(asked.worker(server.endpoint, load.concurrency or 1, load.timeout).run())
     return asked.records, sum(most) - _usd(tariff, asked.records, most)
 
 

@@ -8,7 +8,14 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from infermeter.analysis.columns import Floats
-from infermeter.decisions.watch.changes import DAY_S, FEWEST_AFTER, USUAL_PROBES, LevelShift, lasting_change
+from infermeter.decisions.watch.changes import (
+    DAY_S,
+    FEWEST_AFTER,
+    USUAL_PROBES,
+    LevelShift,
+    lasting_change,
+    slowness_of,
+)
 from infermeter.decisions.watch.trouble import trouble_since
 
 _LEAST_CREEP = math.log(1.3)
@@ -35,7 +42,7 @@ def speed_change(
     times: Floats, values: Floats, start: float = 0, *, higher_is_better: bool = False
 ) -> LevelShift | None:
     """One that came about, or went on, after the time `start`."""
-    slowness = (-1 if higher_is_better else 1) * np.log(np.maximum(values, 1e-9))
+    slowness = slowness_of(values, higher_is_better)
     if stalls := _stalls(times, values, slowness, start):
         return stalls
     step = lasting_change(times, values, higher_is_better=higher_is_better)

@@ -3,11 +3,13 @@
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from statistics import fmean, median
 from typing import TypeVar
 
 import numpy as np
 
+from infermeter.analysis.statistics.percentiles import rank
 from infermeter.decisions.watch.changes import FEWEST_BEFORE, USUAL_PROBES, lasting_change
 from infermeter.decisions.watch.history import UNGRADED, UNSENT, Observation, QuizAnswer
 from infermeter.decisions.watch.plan import WatchPlan
@@ -72,26 +74,19 @@ def known(rows: Iterable[Row], figure: str) -> list[float]:
 def _endpoint(name: str, seen: EndpointHistory, start: float) -> Watched:
     if not (probes := rounds(seen.observations, start)):
         return Watched(name=name, state="waiting", requests=0, changes=[])
-    sent, latest = (
-        [observation for probe in probes for observation in probe if observation.error not in UNSENT],
-        probes[-1],
-    )
+    sent = [observation for probe in probes for observation in probe if observation.error not in UNSENT]
+    latest = probes[-1]
+    switches = _new_model(seen.observations, start), _new_price(seen.observations, start)
     endpoint = Watched(
         name=name,
-        state="paused"
-        if latest[0].error in UNSENT
-        else "down"
-        if all(observation.error for observation in latest)
-        else "up",
+        state="paused" if latest[0].error in UNSENT else "down" if _is_down(latest) else "up",
         last_probe_unix_s=latest[0].time,
         model=next((observation.model for observation in reversed(sent) if observation.model), None),
         requests=len(sent),
         availability=ratio(sum(not observation.error for observation in sent), len(sent)),
         usd_per_million_tokens=next(reversed(known(itertools.chain(*probes), "usd_per_million_tokens")), None),
         changes=[],
-        switches=[
-            switch for switch in (_new_model(seen.observations, start), _new_price(seen.observations, start)) if switch
-        ],
+        switches=[switch for switch in switches if switch],
         outages=list(_outages(probes)),
         quality=None if seen.answers is None else _quality(seen.answers, start),
     )
@@ -122,10 +117,8 @@ def _shortfalls(endpoint: Watched, seen: EndpointHistory, start: float) -> list[
 
 
 def _shortfall(kind: ShortfallKind, probes: list[list[Row]], is_bad: Callable[[Row], bool]) -> Shortfall | None:
-    bad, of = (
-        np.array([sum(map(is_bad, probe)) for probe in probes], float),
-        np.array([len(probe) for probe in probes], float),
-    )
+    bad = np.array([sum(map(is_bad, probe)) for probe in probes], float)
+    of = np.array([len(probe) for probe in probes], float)
     since = trouble_since(bad, of, usual=0.03, least=0.1, fewest=3, chance=1e-4)
     if since is None:
         if not probes or bad[-1] < _AT_ONCE * of[-1]:
@@ -138,11 +131,15 @@ def _shortfall(kind: ShortfallKind, probes: list[list[Row]], is_bad: Callable[[R
 
 def _spread(values: Sequence[float]) -> dict[str, float]:
     ordered = sorted(values)
-    return {f"p{n}": ordered[len(ordered) * n // 100] for n in PERCENTILES if ordered}
+    return {f"p{n}": ordered[rank(len(ordered), Fraction(n, 100))] for n in PERCENTILES if ordered}
+
+
+def _is_down(probe: list[Observation]) -> bool:
+    return all(observation.error not in (None, *UNSENT) for observation in probe)
 
 
 def _outages(probes: list[list[Observation]]) -> Iterator[Outage]:
-    for is_down, run in itertools.groupby(probes, lambda probe: all(o.error not in (None, *UNSENT) for o in probe)):
+    for is_down, run in itertools.groupby(probes, _is_down):
         if is_down:
             firsts = [probe[0] for probe in run]
             yield Outage(firsts[0].time, firsts[-1].time, len(firsts), str(firsts[0].error))
@@ -150,10 +147,8 @@ def _outages(probes: list[list[Observation]]) -> Iterator[Outage]:
 
 def _add_change(endpoint: Watched, figure: str, observations: Sequence[Observation], start: float) -> None:
     probes = rounds(observation for observation in observations if getattr(observation, figure) is not None)
-    times, values = (
-        np.array([probe[0].time for probe in probes]),
-        np.array([median(known(probe, figure)) for probe in probes]),
-    )
+    times = np.array([probe[0].time for probe in probes])
+    values = np.array([median(known(probe, figure)) for probe in probes])
     higher_is_better = FIGURES[figure].higher_is_better
     if shift := speed_change(times, values, start, higher_is_better=higher_is_better):
         endpoint.changes.append(moved := Moved(figure, float(times[shift.place]), shift.before, shift.after))
@@ -169,12 +164,9 @@ def _add_change(endpoint: Watched, figure: str, observations: Sequence[Observati
 
 def _new_model(observations: Sequence[Observation], start: float) -> Switch | None:
     """Replicas that go by several names in turn are no news."""
-    named, last_seen, switch = (
-        rounds(observation for observation in observations if observation.model),
-        dict[str | None, int](),
-        None,
-    )
+    named = rounds(observation for observation in observations if observation.model)
     names = [probe[0].model for probe in named]
+    last_seen, switch = dict[str | None, int](), None
     for index, (first, *_) in enumerate(named):
         is_new = index - last_seen.get(first.model, -np.inf) > USUAL_PROBES
         if is_new and first.time >= start and not _is_of_first_pool(names, index):
@@ -193,14 +185,8 @@ def _is_of_first_pool(names: Sequence[str | None], index: int) -> bool:
 
 def _new_price(observations: Sequence[Observation], start: float) -> Switch | None:
     """Rows without every price have their blend."""
-    priced, switch = (
-        [
-            observation
-            for observation in observations
-            if observation.price or observation.usd_per_million_tokens is not None
-        ],
-        None,
-    )
+    priced = [row for row in observations if row.price or row.usd_per_million_tokens is not None]
+    switch = None
     for pair in itertools.pairwise(priced):
         prices = [observation.price for observation in pair if observation.price]
         if len(prices) < 2:

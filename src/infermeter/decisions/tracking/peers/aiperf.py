@@ -6,7 +6,7 @@ from typing import Any, Final
 
 import msgspec
 
-from infermeter.decisions.tracking.peers.common import Amount, Count, Read, figures, outcomes, text_of
+from infermeter.decisions.tracking.peers.common import Amount, Count, TheirResult, figures, outcomes, text_of
 from infermeter.decisions.tracking.summary import TheirRequest, TheirRun
 from infermeter.model.figures import STATISTICS
 from infermeter.render.setup import load_in_words
@@ -102,7 +102,7 @@ def is_request(value: dict[str, Any]) -> bool:
     return isinstance(about := value.get("metadata"), dict) and "request_start_ns" in about
 
 
-def read(value: dict[str, Any], path: Path) -> list[Read]:
+def read(value: dict[str, Any], path: Path) -> list[TheirResult]:
     def metric(name: str) -> _Metric | None:
         return msgspec.convert(value[name], _Metric) if value.get(name) else None
 
@@ -138,7 +138,7 @@ def read(value: dict[str, Any], path: Path) -> list[Read]:
         arrivals = _ARRIVALS.get(phase.type, "") + (f", burstiness {phase.smoothness:g}" if phase.smoothness else "")
         run.rate, run.concurrency = phase.rate, phase.concurrency
         run.load = load_in_words(phase.rate, arrivals, phase.concurrency)
-    return [Read(run, _requests(path.with_name(path.stem.removesuffix("_aiperf") + ".jsonl")))]
+    return [TheirResult(run, _requests(path.with_name(path.stem.removesuffix("_aiperf") + ".jsonl")))]
 
 
 def _is_level(phase: _Phase) -> bool:

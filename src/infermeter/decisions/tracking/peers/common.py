@@ -21,7 +21,7 @@ Amount = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
 
 
 @dataclass(frozen=True)
-class Read:
+class TheirResult:
     run: TheirRun
     requests: list[TheirRequest]
 

@@ -6,7 +6,7 @@ from typing import Any, Final
 
 import msgspec
 
-from infermeter.decisions.tracking.peers.common import Amount, Count, Read, figures, outcomes
+from infermeter.decisions.tracking.peers.common import Amount, Count, TheirResult, figures, outcomes
 from infermeter.decisions.tracking.summary import TheirRequest, TheirRun
 from infermeter.render.setup import load_in_words
 
@@ -105,10 +105,10 @@ def knows(value: dict[str, Any]) -> bool:
     return isinstance(about := value.get("metadata"), dict) and "guidellm_version" in about
 
 
-def read(value: dict[str, Any], path: Path) -> list[Read]:
+def read(value: dict[str, Any], path: Path) -> list[TheirResult]:
     report = msgspec.convert(value, _Report)
     return [
-        Read(_run(benchmark, report.metadata.guidellm_version), _requests(benchmark.requests))
+        TheirResult(_run(benchmark, report.metadata.guidellm_version), _requests(benchmark.requests))
         for benchmark in report.benchmarks
     ]
 

@@ -7,7 +7,7 @@ from typing import Any, Final, Literal
 
 import msgspec
 
-from infermeter.decisions.tracking.peers.common import Amount, Count, Read, figures, outcomes
+from infermeter.decisions.tracking.peers.common import Amount, Count, TheirResult, figures, outcomes
 from infermeter.decisions.tracking.summary import TheirRequest, TheirRun
 from infermeter.model.figures import ratio
 from infermeter.render.setup import load_in_words
@@ -49,7 +49,7 @@ def knows(value: dict[str, Any]) -> bool:
     return {"model_id", "completed", "request_throughput"} <= value.keys()
 
 
-def read(value: dict[str, Any], path: Path) -> list[Read]:
+def read(value: dict[str, Any], path: Path) -> list[TheirResult]:
     result = msgspec.convert(value, _Result)
     times = {
         f"{ours}.{statistic}": value.get(f"{word}_{theirs}_ms")
@@ -78,7 +78,7 @@ def read(value: dict[str, Any], path: Path) -> list[Read]:
         output_length=ratio(result.total_output_tokens, result.completed),
         figures=figures(rates, msgspec.convert(times, dict[str, float | None])),
     )
-    return [Read(run, _requests(result))]
+    return [TheirResult(run, _requests(result))]
 
 
 def _requests(result: _Result) -> list[TheirRequest]:

@@ -80,8 +80,8 @@ class VirtualEntrant(Contender):
 
     def visit(self, search_s, deadline, watch):
         going_on = Search(self.probe, replace(self.goal, max_time_s=search_s), lambda: self.probe.now, watch)
-        going_on.take_up(self.found.readings)
-        self.found, self.pass_share, self.starts = going_on.run(), 0.8, self.starts + 1
+        going_on.take_up(self.search.readings)
+        self.search, self.pass_share, self.starts = going_on.run(), 0.8, self.starts + 1
 
     @property
     def is_out(self):

@@ -42,8 +42,8 @@ def pretend(monkeypatch):
     def calibrate(changes, *flags):
         tried = []
 
-        def measure(options, rate, *_):
-            assert options["workers"] == (int(flags[flags.index("--workers") + 1]) if "--workers" in flags else 1)
+        def measure(spec, rate, *_):
+            assert spec.workers == (int(flags[flags.index("--workers") + 1]) if "--workers" in flags else 1)
             tried.append(rate)
             return made_step(rate, **changes(rate, tried.count(rate)))
 

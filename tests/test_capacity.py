@@ -20,6 +20,7 @@ from infermeter.model.episode import Request, Sample
 from infermeter.model.manifest import WorkloadInfo
 from infermeter.model.summary import Outcomes
 from infermeter.studies.capacity import backlog, reading, search, view
+from infermeter.studies.capacity.options import read_spec
 from infermeter.studies.capacity.summary import Probed
 from infermeter.workloads.base import Workloads, passes_of
 from infermeter.workloads.caching import kept_fresh
@@ -136,6 +137,26 @@ def test_an_unproven_probe_says_what_it_lacks(result, trend, ending):
     usual = {"folder": "", "duration_s": 1, "client_limited": False, "stopped_early": False, "observed_ms": {}}
     probe = Probed(rate=2, unit="requests/s", result=result, backlog=trend, requests=Outcomes(sent=30), **usual)
     assert view.describe_probe(probe).endswith(ending)
+
+
+@pytest.mark.parametrize(
+    ("in_file", "given", "open_loop"),
+    [
+        ("replay: recorded", {}, False),
+        ("replay: recorded", {"dataset": "prompts.jsonl"}, True),
+        ("trace: trace.jsonl", {"replay": "recorded"}, False),
+    ],
+)
+def test_the_load_to_search_follows_the_workload_that_is_sent(in_file, given, open_loop):
+    Path("trace.jsonl").write_text('{"timestamp": 0, "input_length": 8, "output_length": 2}\n')
+    Path("spec.yaml").write_text(f"url: localhost:1\n{in_file}")
+    assert read_spec("spec.yaml", given, None)[1] == open_loop
+
+
+def test_a_drain_leaves_the_files_least_length_of_a_probe():
+    Path("spec.yaml").write_text("url: localhost:1\nduration: 60s")
+    assert read_spec("spec.yaml", {"drain": "5s"}, None)[0].duration == 60
+    assert read_spec(None, {"url": "localhost:1", "drain": "5s"}, None)[0].drain == 5
 
 
 def test_no_load_passes(mock):

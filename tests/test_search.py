@@ -20,7 +20,7 @@ from infermeter.studies.capacity.bracket import Bracket
 from infermeter.studies.capacity.evidence import Evidence
 from infermeter.studies.capacity.findings import about_search
 from infermeter.studies.capacity.ladder import Ladder
-from infermeter.studies.capacity.reading import ProbeResult, Trial
+from infermeter.studies.capacity.reading import Failures, ProbeResult, Trial
 from infermeter.studies.capacity.search import Goal, search
 
 virtual = SimpleNamespace(**runpy.run_path(str(ROOT / "benchmarks/capacity.py")))
@@ -75,7 +75,9 @@ def test_a_short_probe_that_met_no_failure_does_not_pass_a_server_that_fails_at_
         def failing(probe, random=random):
             def read(trial):
                 found = probe(trial)
-                return replace(found, failures=(int(random.binomial(found.episodes, share)), found.episodes, 0.01))
+                return replace(
+                    found, failures=Failures(int(random.binomial(found.episodes, share)), found.episodes, 0.01)
+                )
 
             return read
 
@@ -91,7 +93,7 @@ def refusing(seats, share=0.0, seed=0):
         def read(trial):
             found = probe(replace(trial, requests=19) if trial.load > seats else trial)
             failed = 10 if trial.load > seats else int(random.binomial(found.episodes, share))
-            return replace(found, trial=trial, failures=(failed, found.episodes, 0.01))
+            return replace(found, trial=trial, failures=Failures(failed, found.episodes, 0.01))
 
         return read
 

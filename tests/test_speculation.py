@@ -84,6 +84,18 @@ def test_changed_outputs_and_a_lower_score(mock):
     assert {"score_changed", "outputs_changed", "no_drafts"} <= set(findings(study))
 
 
+@pytest.mark.parametrize(
+    ("flags", "kinds"),
+    [((), set()), (("--no-vary-starts",), {"prompts_reused"}), (("--grader", "number"), {"prompts_varied"})],
+)
+def test_repeated_prompts_are_said_to_be_cached_only_if_they_may_be(mock, flags, kinds):
+    baseline = mock()
+    data = write_jsonl("data.jsonl", [{"question": f"{n}?", "answer": "4"} for n in range(2)])
+    _, study = study_of(baseline.url, mock().url, "--dataset", data, "--concurrency", 1, "--requests", 4, *flags)
+    assert len({str(request.body["messages"]) for request in baseline.posts}) == (2 if "prompts_reused" in kinds else 4)
+    assert findings(study).keys() & {"prompts_reused", "prompts_varied"} == kinds
+
+
 def test_generated_prompts_are_the_same_for_both_and_warned_of(mock):
     baseline, candidate = mock(), mock()
     _, study = study_of(baseline.url, candidate.url, "--isl", 16, "--concurrency", 1, "--requests", 3, "--runs", 2)

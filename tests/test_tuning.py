@@ -54,8 +54,8 @@ class Planted(Contender):
 
     def visit(self, search_s, deadline, watch):
         search = Search(self.probe, replace(self.goal, max_time_s=search_s), self.clock, watch)
-        search.take_up(self.found.readings)
-        self.found, self.pass_share, self.starts = search.run(), self.share, self.starts + 1
+        search.take_up(self.search.readings)
+        self.search, self.pass_share, self.starts = search.run(), self.share, self.starts + 1
 
     @property
     def is_out(self):
@@ -83,7 +83,7 @@ def raced(*each, max_time_s=None, drops=True):
 def test_only_the_best_that_meets_the_floor_is_searched_in_full(open_loop):
     kind = {"open_loop": open_loop}
     slow, best, spoilt = entrants = raced((30, kind), (100, kind), (300, kind | {"floor": "fail"}))
-    assert leader(entrants) is best and best.is_searched and best.found.bracket.ends()[0].load <= 100
+    assert leader(entrants) is best and best.is_searched and best.search.bracket.ends()[0].load <= 100
     assert is_beaten(slow, entrants) and not slow.is_searched and spoilt.starts == 1
 
 

@@ -32,14 +32,12 @@ def command(as_json: bool, quiet: bool, **flags: Any) -> int:
     and the machine should be otherwise idle.
     """
     from infermeter.render.progress import Progress
-    from infermeter.studies.calibrate import calibrate, summary, view
+    from infermeter.studies.calibrate import step, study, summary, view
 
-    calibration = calibrate(common.given(flags), Progress(quiet=quiet).say)
+    calibration = study.calibrate(step.spec_of(common.given(flags)), Progress(quiet=quiet).say)
     result = summary.summarise(calibration)
     if as_json:
         common.print_json(result)
     else:
         view.print_calibration(result)
-    return (
-        common.INTERRUPTED if calibration.interrupted else 0 if result.trustworthy is not None else common.GATE_NOT_MET
-    )
+    return common.INTERRUPTED if calibration.interrupted else 0 if result.trustworthy else common.GATE_NOT_MET

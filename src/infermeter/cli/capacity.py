@@ -1,18 +1,14 @@
 """`infermeter capacity`."""
 
 import re
-from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import click
 
 from infermeter.cli import common, study
 from infermeter.errors import InfermeterError
-from infermeter.model import metrics
 from infermeter.spec import Role, flag, values, with_role
 from infermeter.spec.options import canonical
-from infermeter.spec.slo import Limit
 
 _EXAMPLES = """\b
 Examples:
@@ -48,16 +44,6 @@ def _demand(value: Any) -> tuple[float, str | None]:
     except ValueError:
         forms = "a number above 0, alone or with a unit, such as '200 requests/s' or '10 conversations/s'"
         raise ValueError(f"must be {forms}, not {value!r}") from None
-
-
-def _is_of_agents(options: dict[str, Any]) -> bool:
-    from infermeter.agents import has_sessions
-    from infermeter.spec import Spec
-
-    named = {name: options[name] for name in ("trace", "encoding") if options.get(name)}
-    if "trace" in named:
-        return has_sessions(Spec.parse({"url": "unused", **named}))
-    return bool(options.get("agent") or options.get("replay"))
 
 
 _OWN: list[click.Parameter] = [
@@ -115,43 +101,24 @@ def command(
 
     It takes the options of `infermeter run`, and chooses the load itself.
     """
-    from infermeter.spec.sources import build_spec, read_spec_file
+    from infermeter.studies.capacity.options import counted_limits, read_spec
+    from infermeter.studies.capacity.search import Goal
+    from infermeter.studies.capacity.sizing import Demand
+    from infermeter.studies.capacity.study import find_capacity
     from infermeter.studies.sweep.grid import take_gpus_name
 
     given = canonical(common.given(flags))
-    in_file = read_spec_file(Path(spec_file)) if spec_file else {}
-    open_loop = search == "rate" if search else not _is_of_agents(in_file | given)
     if name := next((name for name in _LOADS if name in given), None):
         raise InfermeterError(f"capacity chooses the load, so leave out {flag(name)}. See --search and --start-rate.")
     if start_rate and max_load and start_rate > max_load:
         raise InfermeterError("--start-rate is above --max-load.")
-    if not open_loop and any(load and load != int(load) for load in (start_rate, max_load)):
-        raise InfermeterError("With --search concurrency, --start-load and --max-load must be whole numbers.")
     if (rank_by or search_all) and not grid:
         raise InfermeterError("--rank-by and --search-all need --grid.")
     gpus_from = take_gpus_name(given) if grid else None
-    drain = given.pop("drain", None)
-    timed = {"drain": drain, "duration": given.get("duration", "1ms")} if drain else {}
-    # A file's own load is replaced, and a trace's speed is one.
-    load = {"rate" if open_loop else "concurrency": 1}
-    spec = replace(build_spec(spec_file, given | timed | load), stages=None)
-    spec = spec if _is_of_agents(in_file | given) else replace(spec, trace_speed=None)
-    if spec.cancel:
-        raise InfermeterError(
-            "capacity takes no --cancel: users who hang up shed load, most of all from a server that is behind. "
-            "Find the capacity without it, and try that load with infermeter run."
-        )
-    if not (spec.slo or spec.slo.others):
-        raise InfermeterError("capacity needs a latency limit, such as --slo 'ttft.p99<=500ms'.")
-
-    from infermeter.studies.capacity.search import Goal
-    from infermeter.studies.capacity.sizing import Demand
-    from infermeter.studies.capacity.study import find_capacity
-
-    # A probe fails by any limit, but its length follows from those that the search counts. This one only sets that.
-    limits = spec.slo.searched or [
-        Limit(metrics.E2E, limit.percentile, 1e3 * spec.timeout) for limit in spec.slo.others
-    ]
+    spec, open_loop = read_spec(spec_file, given, search)
+    if not open_loop and any(load and load != int(load) for load in (start_rate, max_load)):
+        raise InfermeterError("With --search concurrency, --start-load and --max-load must be whole numbers.")
+    limits = counted_limits(spec)
     goal = Goal(limits, open_loop, start_rate, max_load, tolerance, max_time, spec.requests or 0, spec.duration or 0)
     sized_for = Demand(*demand) if demand else None
     if grid:

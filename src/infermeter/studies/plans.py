@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -12,8 +12,18 @@ from infermeter.spec import Role, Spec, flag, with_role
 from infermeter.spec.groups.task import HIDDEN_TEXTS
 from infermeter.spec.options import without_secrets
 from infermeter.store.folder import RunFolder
+from infermeter.store.versions import read_json
 
+T = TypeVar("T")
 _ALWAYS_FREE = with_role(Role.INCIDENTAL)
+
+
+def read(folder: RunFolder, file: str, kind: type[T]) -> T | None:
+    """The plan of an earlier command, if there was one. A folder that holds anything else is an error."""
+    if (path := folder.path / file).is_file():
+        return read_json(path, kind)
+    folder.check_unused()
+    return None
 
 
 def stored_options(spec: Spec, without: Collection[str] = ()) -> dict[str, Any]:

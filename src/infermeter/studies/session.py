@@ -207,13 +207,18 @@ class Session:
             raise Stopped("signal") from None
         if launch:
             launch.keep_log()
-        self.count_cost(results.folder)
+        self._count_cost(results.folder)
         if (why := str(results.manifest.outcome.stopped)) in ("signal", "budget"):
             raise Stopped(why)
         self._note_abandoned(spec, results.summary)
         return results
 
-    def count_cost(self, run: RunFolder) -> None:
+    def count_earlier_cost(self, depth: int) -> None:
+        """Of the runs that lie so many folders down. Unfinished ones were paid for too."""
+        for manifest in self.folder.path.glob("*/" * depth + "manifest.json"):
+            self._count_cost(RunFolder(manifest.parent))
+
+    def _count_cost(self, run: RunFolder) -> None:
         """Requests that gave no usage count for what was set aside for them."""
         if (manifest := run.read_manifest()).tariff:
             ensure_results(run)

@@ -10,6 +10,9 @@ from infermeter.model.finding import Finding, worst_first
 from infermeter.model.manifest import FORMAT_VERSION, WorkloadInfo
 from infermeter.model.summary import Completeness, Summary
 
+# Why a study stopped, to follow "because".
+STOP_CAUSES = {"signal": "it was interrupted", "budget": "--max-cost was spent", "error": "of an error"}
+
 
 class StudySummary(Part, kw_only=True, tag_field="study"):
     """The `summary.json` of a study or a decision. Each kind has its name as its tag."""
@@ -40,8 +43,16 @@ def gathered(summaries: Mapping[str, Summary], skip: Sequence[str] = ()) -> Iter
             if finding.severity != "info" and finding.kind not in skip:
                 seen[finding.kind, finding.severity].append((name, finding))
     for (name, finding), *others in seen.values():
-        where = name + (f" and {len(others):,} more" if others else "")
-        yield msgspec.structs.replace(finding, message=f"In {where}: {finding.message}")
+        yield msgspec.structs.replace(finding, message=f"In {and_more(name, len(others))}: {finding.message}")
+
+
+def and_more(first: str, others: int) -> str:
+    return f"{first} and {others:,} more" if others else first
+
+
+def errors_of(summary: Summary) -> str:
+    """The messages of a run's errors, or nothing if it had none."""
+    return " ".join(finding.message for finding in summary.findings if finding.severity == "error")
 
 
 def about_openings(workload: WorkloadInfo) -> Iterator[Finding]:

@@ -1,9 +1,9 @@
 """One load: a run against fresh truth servers, compared with their logs request by request."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -52,15 +52,16 @@ class LoadStep(msgspec.Struct, kw_only=True, omit_defaults=True):
     reason: str | None = None
 
 
-def spec_of(options: dict[str, Any], urls: Sequence[str]) -> Spec:
+def spec_of(flags: Mapping[str, object]) -> Spec:
+    """What all steps share. Each has its own servers in the place of the URL."""
     fixed = {"duration": LOAD_S, "drain": DRAIN_S, "output_tokens": TOKENS, "meter": "none", "server_metrics": False}
-    return Spec.parse(options | fixed | {"url": list(urls)})
+    return Spec.parse({**flags, **fixed, "url": "127.0.0.1"})
 
 
-def measure(options: dict[str, Any], rate: float, cores: Cores, out: Path) -> LoadStep:
+def measure(spec: Spec, rate: float, cores: Cores, out: Path) -> LoadStep:
     with contextlib.ExitStack() as stack:
         servers = [stack.enter_context(TruthServer(core if cores.pinned else None)) for core in cores.servers]
-        spec = spec_of(options | {"rate": rate, "out": str(out)}, [server.url for server in servers])
+        spec = replace(spec, rate=rate, out=str(out), url=tuple(server.url for server in servers))
         usage = CoreUsage(cores)
         results = runner.execute(spec, Progress(quiet=True))
         if results.manifest.outcome.stopped == "signal":
@@ -68,26 +69,26 @@ def measure(options: dict[str, Any], rate: float, cores: Cores, out: Path) -> Lo
         client_s = usage.own_cpu_s()
         truths = [server.stop() for server in servers]
         others_share = usage.others_share(client_s, sum(truth.cpu_s for truth in truths))
-        said = Run(out).requests(_COLUMNS)
+        measured = Run(out).requests(_COLUMNS)
 
     replies = {reply.request_id: reply for truth in truths for reply in truth.replies}
-    matched = [replies.get(request_id) for request_id in said["request_id"].to_pylist()]
-    ttft_ms, tpot_ms, lag_ms = (said[name].to_numpy() for name in ("ttft_ms", "tpot_ms", "send_lag_ms"))
+    matched = [replies.get(request_id) for request_id in measured["request_id"].to_pylist()]
+    ttft_ms, tpot_ms, lag_ms = (measured[name].to_numpy() for name in ("ttft_ms", "tpot_ms", "send_lag_ms"))
     ttft_errors, tpot_errors, unclear = errors(ttft_ms, tpot_ms, matched)
     arrivals, tokens = [reply.arrived_ns for reply in replies.values()], sum(truth.tokens for truth in truths)
-    failed = np.array(said["status"].to_pylist()) == "failed"
+    failed = np.array(measured["status"].to_pylist()) == "failed"
     timing = results.summary.timing
     return LoadStep(
         rate=rate,
-        requests=len(said),
+        requests=len(measured),
         unanswered=int((failed | np.isnan(ttft_ms)).sum()),
-        first_error=next(iter(said["error_message"].filter(failed).to_pylist()), None),
+        first_error=next(iter(measured["error_message"].filter(failed).to_pylist()), None),
         delivered_per_s=(len(arrivals) - 1) * 1e9 / (max(arrivals) - min(arrivals)) if len(arrivals) > 1 else None,
         ttft_error_ms=describe(ttft_errors),
         tpot_error_ms=describe(tpot_errors),
         send_lag_ms=describe(known(lag_ms)),
         unclear=unclear,
-        kernel_stamps=all(said["kernel_stamps"].filter(~np.isnan(ttft_ms)).to_pylist())
+        kernel_stamps=all(measured["kernel_stamps"].filter(~np.isnan(ttft_ms)).to_pylist())
         and not any(truth.read_stamps for truth in truths),
         blurred_share=timing.blurred_chunks / timing.chunks if timing else None,
         cpu_us_per_token=client_s * 1e6 / tokens if tokens else None,

@@ -1,19 +1,18 @@
 """A calibration's result, as `--json` prints it."""
 
-from typing import Any
-
 import msgspec
 
 from infermeter.load.pool import sizing
 from infermeter.model.figures import Part, Statistic
-from infermeter.model.finding import Finding
+from infermeter.model.finding import Finding, Severity
 from infermeter.model.manifest import FORMAT_VERSION
 from infermeter.model.summary import Completeness
-from infermeter.studies.calibrate import Calibration, step
-from infermeter.studies.calibrate.judging import JudgedStep, bracket
+from infermeter.studies.calibrate import step
+from infermeter.studies.calibrate.judging import JudgedStep, Limit, bracket
+from infermeter.studies.calibrate.study import Calibration
 
 # By limit: the kind of finding, its severity, what happened and the next step.
-_FINDINGS: dict[str, tuple[Any, ...]] = {
+_FINDINGS: dict[Limit, tuple[str, Severity, str, str]] = {
     "client": ("client_limit", "info", "the client was the limit", "For more load, give --workers and a core to each."),
     "server": (
         "truth_server_limit",

@@ -88,7 +88,7 @@ class Bracket:
         for reading in (reading for evidence in self.loads for reading in evidence.sound):
             trend = reading.backlog.trend
             absorbed = trend == "unclear" and reading.trial.load > (self.saturation or math.inf)
-            refusing = reading.missed_other or reading.failures[0] > max(2, reading.failures[1] * reading.failures[2])
+            refusing = reading.missed_other or reading.failures.failed > max(2, reading.failures.allowed)
             if reading.client_limited or reading.over_power or trend == "growing" or absorbed or refusing:
                 yield chance.ProbeOdds.over(reading)
             elif any(map(len, reading.ratios.values())):

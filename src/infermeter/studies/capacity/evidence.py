@@ -9,7 +9,7 @@ import numpy as np
 
 from infermeter.model.verdict import Result
 from infermeter.studies.capacity.bursts import at_percentile, firmly_over, firmly_under
-from infermeter.studies.capacity.reading import ProbeResult
+from infermeter.studies.capacity.reading import Failures, ProbeResult
 
 # Noisier probes than this can be one burst from end to end.
 _FIRM_NOISE = 0.025
@@ -40,8 +40,8 @@ class Evidence:
             return cls(load, tuple(readings), "fail", sum(r.client_limited for r in readings) > 1, 1.0)
         if last.over_power:
             return cls(load, tuple(readings), "fail", True, 1.0)
-        failed, sent = (sum(reading.failures[index] for reading in sound) for index in (0, 1))
-        allowed = last.failures[2] * sent
+        failures = Failures.of_all(sound)
+        failed, allowed = failures.failed, failures.allowed
         if last.missed_other or failed > max(allowed, _FEWEST_FAILURES - 1):
             firm = math.sqrt(failed) - math.sqrt(allowed) > _FIRM_FAILURES or sum(r.missed_other for r in sound) > 1
             return cls(load, tuple(readings), "fail", firm, 1.0)
@@ -50,13 +50,8 @@ class Evidence:
             firm = long and any(firmly_over(*tail) for tail in measured)
             growing = backlog.trend == "growing"
             return cls(load, tuple(readings), "fail", firm or (growing and backlog.firm), 1.0 if growing else margin)
-        if (
-            margin <= 0
-            and last.verdict == "pass"
-            and backlog.trend == "level"
-            and failed <= allowed
-            and sent >= least_sent
-        ):
+        is_answered = failed <= allowed and failures.sent >= least_sent
+        if margin <= 0 and last.verdict == "pass" and backlog.trend == "level" and is_answered:
             firm = backlog.firm and all(firmly_under(*tail, last.crowd) for tail in measured)
             return cls(load, tuple(readings), "pass", firm, margin)
         return cls(load, tuple(readings), "unproven", False, margin if backlog.trend == "level" else max(margin, -0.1))
@@ -95,7 +90,7 @@ def not_from_load(readings: Sequence[ProbeResult]) -> list[ProbeResult]:
 def _chance_of_failures(reading: ProbeResult, others: Sequence[ProbeResult]) -> float:
     """At most the chance that it had so many of all the failures, if the load made no difference (Chernoff's bound)."""
     failed, sent, _ = reading.failures
-    all_failed, all_sent = (reading.failures[n] + sum(other.failures[n] for other in others) for n in (0, 1))
+    all_failed, all_sent, _ = Failures.of_all([reading, *others])
     if failed * all_sent <= all_failed * sent:
         return 1.0
     parts = ((failed, sent), (all_failed - failed, all_sent - sent))

@@ -10,15 +10,14 @@ from infermeter.render.text import number, span
 from infermeter.render.wording import describe_check
 from infermeter.runner.results import Results
 from infermeter.spec import Spec
-from infermeter.studies import summaries
 from infermeter.studies.capacity.reading import ProbeResult
 from infermeter.studies.capacity.search import Goal, SearchResult
 from infermeter.studies.capacity.timetable import Timetable
+from infermeter.studies.summaries import STOP_CAUSES, about_openings, gathered
 from infermeter.studies.units import with_unit
 
 # What the search itself deals with, in the findings of the passing run.
 _HANDLED = ("too_few_requests", "queue_growing", "simulated")
-_CAUSES = {"signal": "it was interrupted", "budget": "--max-cost was spent"}
 
 
 def about_search(
@@ -33,7 +32,7 @@ def about_search(
     if error:
         yield Finding("interrupted", "warning", f"The search stopped. {error}", "Fix the cause and repeat it.")
     elif stopped:
-        yield Finding("interrupted", "warning", f"The search stopped because {_CAUSES[stopped]}.", "Repeat it.")
+        yield Finding("interrupted", "warning", f"The search stopped because {STOP_CAUSES[stopped]}.", "Repeat it.")
     if high and high.last.client_limited:
         yield Finding(
             "client_limit",
@@ -61,12 +60,9 @@ def _about_ending(goal: Goal, search: SearchResult, unit: str, trace: Timetable 
         alone = (search.alone and search.alone.verdict == "fail") or not goal.open_loop
         how = "one at a time" if alone else f"at {search.bracket.loads[0].load:g} {unit}"
         message = f"No load passes: requests failed or missed the limits even {how}."
-        failed, sent, most = search.readings[-1].failures
-        step = (
-            "Find out why requests fail."
-            if failed > most * sent
-            else "Loosen --slo, or shorten the prompts or the replies."
-        )
+        failures, step = search.readings[-1].failures, "Loosen --slo, or shorten the prompts or the replies."
+        if failures.failed > failures.allowed:
+            step = "Find out why requests fail."
         return Finding("no_load_passes", "error", message, step)
     if search.ending == "unmeasured":
         names = ", ".join(str(limit) for limit, ratios in search.readings[-1].ratios.items() if not len(ratios))
@@ -123,7 +119,7 @@ def about_passing_run(best: Results) -> Iterator[Finding]:
             message = "The search goes by latency and power. At the passing load, a gate was not met: "
             message += describe_check(check)
             yield Finding("gate_not_met", "error", message.rstrip(".") + ".", "Use a sweep to see it against load.")
-    yield from summaries.gathered({"the passing probe": best.summary}, _HANDLED)
+    yield from gathered({"the passing probe": best.summary}, _HANDLED)
 
 
 def about_failures(runs: Mapping[ProbeResult, Results], unit: str) -> Iterator[Finding]:
@@ -142,7 +138,7 @@ def about_failures(runs: Mapping[ProbeResult, Results], unit: str) -> Iterator[F
 
 def about_prompts(first: Results, episodes: int) -> Iterator[Finding]:
     workload = first.manifest.workload
-    yield from summaries.about_openings(workload)
+    yield from about_openings(workload)
     if (rows := workload.rows) and episodes > rows and not Spec.of(first.manifest).vary_starts:
         how = (
             f"Each pass had a new {workload.kept_fresh_by}" if workload.kept_fresh_by else "They were repeated exactly"

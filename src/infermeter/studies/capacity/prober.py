@@ -6,7 +6,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from infermeter.analysis import columns
 from infermeter.errors import InfermeterError
@@ -20,11 +19,12 @@ from infermeter.store.folder import RunFolder
 from infermeter.studies.capacity import arrivals, summary, view
 from infermeter.studies.capacity.backlog import Backlog
 from infermeter.studies.capacity.early_stop import EarlyStop
-from infermeter.studies.capacity.reading import ProbeResult, Trial
+from infermeter.studies.capacity.reading import Failures, ProbeResult, Trial
 from infermeter.studies.capacity.search import Goal
 from infermeter.studies.capacity.sizing import Demand
 from infermeter.studies.capacity.timetable import Timetable
 from infermeter.studies.session import Session
+from infermeter.studies.summaries import errors_of
 from infermeter.studies.units import unit_for
 from infermeter.tasks import GradedRun
 from infermeter.wire.contact import Contact
@@ -63,9 +63,7 @@ class Prober:
             results = self._run(trial, observer := EarlyStop(trial, self._slo, self._spec.slo.most_failed_share))
             self.runs[reading := self._read(results, trial)] = results
             if results.summary.requests.failed:
-                _check_let_in(
-                    results, observer.refusal(self._spec.slo.most_failed_share * results.summary.requests.sent)
-                )
+                _check_let_in(results, observer.refusal(reading.failures.allowed))
                 self._check_alive(results)
             self._session.progress.say(view.describe_probe(summary.probe_row(reading, results, void=False)))
             return reading
@@ -85,7 +83,7 @@ class Prober:
 
     def _read(self, results: Results, trial: Trial) -> ProbeResult:
         table = tables.read_table(results.folder.requests, columns.FIELDS)
-        done, slo = results.summary, self._spec.slo
+        done, sent, slo = results.summary, results.summary.requests.sent, self._spec.slo
         failed = {check.rule or check.metric for check in done.checks if check.result == "fail"}
         trace_rows = self._trace.rows if self._trace and trial.open_loop else None
         reading = ProbeResult.of(columns.Columns(table), self._slo, trial, trace_rows)
@@ -104,7 +102,7 @@ class Prober:
             over_power=bool(failed & {"mean_watts", "peak_watts"}),
             missed_other=any(finding.kind == "outage" for finding in doubts)
             or any(x.metric.short_name in failed for x in slo.others if x not in self._slo),
-            failures=(round((done.failed_share or 0) * done.requests.sent), done.requests.sent, slo.most_failed_share),
+            failures=Failures(round((done.failed_share or 0) * sent), sent, slo.most_failed_share),
             doubt=next((finding for finding in doubts if finding.kind not in _OF_THE_LOAD), None),
         )
 
@@ -121,7 +119,7 @@ class Prober:
         errors = results.summary.errors or {}
         # A limit on the rate, or a queue that is too long, can refuse a whole probe of a server that is well.
         if not results.summary.requests.ok and not {"http_429", "timeout", "client_limit"} & set(errors):
-            causes = " ".join(f.message for f in results.summary.findings if f.severity == "error")
+            causes = errors_of(results.summary)
             raise InfermeterError(f"The server answered no request of {results.folder.path.name}. {causes}".strip())
 
     def _run(self, trial: Trial, observer: EarlyStop) -> Results:
@@ -129,7 +127,7 @@ class Prober:
         self._session.drain(trial.time_left_s / 2)
         # Without --requests the whole data set is loaded, so that each probe can take its own part.
         spec = replace(
-            self._spec, **self._load(trial, number), offline=False, requests=None, duration=None, drain=None,
+            self._at_load(trial, number), offline=False, requests=None, duration=None, drain=None,
             salt=(self._salt + number) % 2**32, warmup=0 if self.is_warm else self._spec.warmup,
             meter_idle=self._spec.meter_idle or 0,
         )  # fmt: skip
@@ -160,14 +158,15 @@ class Prober:
             self._demand.check(unit_for(self._searched, data.info))
         return order.spread(data, skip=skip)
 
-    def _load(self, trial: Trial, number: int) -> dict[str, Any]:
+    def _at_load(self, trial: Trial, number: int) -> Spec:
+        spec = self._spec
         if self._trace and trial.open_loop:
-            return {"rate": None, "concurrency": None, "trace_speed": self._trace.speed(trial.load)}
-        shape = schedule.gamma_shape(self._spec) if trial.open_loop else None
-        seed = arrivals.typical_seed(self._spec.seed + number * arrivals.CANDIDATES, trial.requests, shape, self._slo)
+            return replace(spec, rate=None, concurrency=None, trace_speed=self._trace.speed(trial.load))
+        shape = schedule.gamma_shape(spec) if trial.open_loop else None
+        seed = arrivals.typical_seed(spec.seed + number * arrivals.CANDIDATES, trial.requests, shape, self._slo)
         if trial.open_loop:
-            return {"rate": trial.load, "concurrency": None, "seed": seed}
-        return {"rate": None, "arrivals": None, "burstiness": None, "concurrency": int(trial.load), "seed": seed}
+            return replace(spec, rate=trial.load, concurrency=None, seed=seed)
+        return replace(spec, rate=None, arrivals=None, burstiness=None, concurrency=int(trial.load), seed=seed)
 
 
 def _check_let_in(results: Results, refusal: RequestRecord | None) -> None:

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -46,6 +46,23 @@ class Trial:
         return max(_FEWEST_HOPELESS, math.ceil(self.requests * min(_HOPELESS * allowed, allowed + _HOPELESS_SHARE)))
 
 
+class Failures(NamedTuple):
+    """Requests that went unanswered, all that were sent, and the share that may."""
+
+    failed: int = 0
+    sent: int = 0
+    most_share: float = MOST_FAILED_SHARE
+
+    @property
+    def allowed(self) -> float:
+        return self.most_share * self.sent
+
+    @classmethod
+    def of_all(cls, readings: Sequence["ProbeResult"]) -> Self:
+        failed, sent, shares = zip(*(reading.failures for reading in readings), strict=True)
+        return cls(sum(failed), sum(sent), shares[-1])
+
+
 @dataclass(frozen=True, eq=False)
 class ProbeResult:
     """What one probe showed."""
@@ -68,8 +85,7 @@ class ProbeResult:
     over_power: bool = False
     # Whether it missed a check that is not on single requests: by an outage, or on chunks.
     missed_other: bool = False
-    # Its requests that went unanswered, all of them, and the share that may.
-    failures: tuple[int, int, float] = (0, 0, MOST_FAILED_SHARE)
+    failures: Failures = field(default_factory=Failures)
     # Why its figures say nothing of the limits, if they do not.
     doubt: Finding | None = None
 
@@ -77,11 +93,9 @@ class ProbeResult:
     def of(cls, columns: Columns, slo: Sequence[PercentileLimit], trial: Trial, trace_rows: int | None = None) -> Self:
         """`trace_rows` is the length of the trace that it replayed at its own times, if it did."""
         order = np.argsort(columns["due_ns"], kind="stable")
-        ratios = {
-            limit: np.minimum(limits.in_multiples(known(limits.judged_values(columns, limit)[order]), limit), _FAR_OVER)
-            for limit in slo
-        }
-        checks = [limits.check_values(known(limits.judged_values(columns, limit)), limit) for limit in slo]
+        values = {limit: known(limits.judged_values(columns, limit)[order]) for limit in slo}
+        ratios = {limit: np.minimum(limits.in_multiples(values[limit], limit), _FAR_OVER) for limit in slo}
+        checks = [limits.check_values(values[limit], limit) for limit in slo]
         replies, result = columns.of_ok("e2e_ms"), judge(checks).result
         if columns["before_ns"].any() or columns["turn"].any():  # A probe's length is counted in episodes.
             tasks = TaskTimes.of(columns, columns.failed)

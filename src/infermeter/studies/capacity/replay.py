@@ -35,7 +35,7 @@ class ReplaySearch(Search):
         watch: Watch = lambda *_: None,
     ) -> None:
         super().__init__(probe, replace(goal, start=goal.start or trace.rate), clock, watch)
-        self._trace, self._ceiling, self._start = trace, goal.ceiling or math.inf, goal.start
+        self._trace, self._ceiling, self._start = trace, goal.most_load, goal.start
         # The load of the replay that is under way, or that there was no time for.
         self._next: float | None = None
 

@@ -73,6 +73,10 @@ class Goal:
     def load(self) -> str:
         return "rate" if self.open_loop else "concurrency"
 
+    @property
+    def most_load(self) -> float:
+        return self.ceiling or math.inf
+
 
 @dataclass(frozen=True)
 class SearchResult:
@@ -100,7 +104,7 @@ class Search:
     def __init__(self, probe: Probe, goal: Goal, clock: Callable[[], float], watch: Watch) -> None:
         self._probe, self._goal, self._clock, self._started = probe, goal, clock, clock()
         self._ladder = Ladder(goal.start or 1.0, goal.tolerance, whole=not goal.open_loop)
-        self._watch, self._closing = watch, Closing(self._ladder, goal.ceiling or math.inf)
+        self._watch, self._closing = watch, Closing(self._ladder, goal.most_load)
         self._needed = max(requests_needed(0, limit.percentile) for limit in goal.slo)
         self._loads: dict[float, Evidence] = {}
         self._readings: list[ProbeResult] = []
@@ -112,8 +116,7 @@ class Search:
     def run(self) -> SearchResult:
         ending: Ending = "confirmed"
         try:
-            self._send_alone(_FIRST_ALONE)
-            if self._alone and self._alone.verdict == "fail":
+            if self._send_alone(_FIRST_ALONE).verdict == "fail":
                 self._check_any_passes()
             while not self._bracket.confirmed:
                 if len(self._readings) >= _MOST_PROBES:
@@ -140,7 +143,7 @@ class Search:
         bracket = self._bracket
         if not bracket.loads:
             first = self._goal.start or self._ladder.nearest(2 / self._reply_s() if self._goal.open_loop else 1)
-            self._scout(min(first, self._goal.ceiling or math.inf))
+            self._scout(min(first, self._goal.most_load))
         elif not bracket.under:
             self._go_down()
         elif bracket.over and self._has_scouted():
@@ -153,7 +156,7 @@ class Search:
             self._narrow(bracket.under[-1].load, bracket.over[0].load)
 
     def _go_up(self) -> None:
-        top, ceiling = self._bracket.under[-1], self._goal.ceiling or math.inf
+        top, ceiling = self._bracket.under[-1], self._goal.most_load
         if top.load >= ceiling:
             if self._bracket.clears(top):
                 raise Ended("ceiling")
@@ -168,7 +171,7 @@ class Search:
     def _is_at_ease_at_ceiling(self) -> bool:
         """Whether it passed so far from its limits, and from any queue, that more time would only say so again."""
         top, _ = self._bracket.ends()
-        if not top or self._bracket.over or top.load < (self._goal.ceiling or math.inf):
+        if not top or self._bracket.over or top.load < self._goal.most_load:
             return False
         unqueued = (top.last.reply_s or math.inf) <= _HARDLY_SLOWER * self._reply_s()
         return unqueued and top.margin <= _AT_EASE and top.noise <= _LITTLE_NOISE
@@ -190,10 +193,9 @@ class Search:
     def _check_any_passes(self) -> None:
         """If requests miss the limits even one at a time, no load passes."""
         affordable = max(FEWEST_REQUESTS, int(min(self._left_s(), PATIENCE_S) / 4 / self._reply_s()))
-        if self._send_alone(min(max(self._needed, 2 * FEWEST_REQUESTS), affordable)).verdict == "fail":
-            assert self._alone
-            if Evidence.of([self._alone]).firm or self._alone.episodes < self._alone.trial.requests:
-                raise Ended("none_passes")
+        alone = self._send_alone(min(max(self._needed, 2 * FEWEST_REQUESTS), affordable))
+        if alone.verdict == "fail" and (Evidence.of([alone]).firm or alone.episodes < alone.trial.requests):
+            raise Ended("none_passes")
 
     def _narrow(self, low: float, high: float) -> None:
         # What an overloaded server finished is close to its capacity, so just under and over it are good guesses.
@@ -204,7 +206,7 @@ class Search:
     def _close_in(self) -> None:
         bracket = self._bracket
         if asked := self._watch(bracket, self._needs_s() or 0):
-            self._decide(min(self._ladder.floor(asked), self._goal.ceiling or math.inf))
+            self._decide(min(self._ladder.floor(asked), self._goal.most_load))
             return
         middle, wanted = bracket.plausible.middle, GROWTH * bracket.episodes_near
         if wanted > _MOST_REQUESTS:
@@ -325,8 +327,8 @@ class Search:
     def _least_sent(self) -> int:
         """A server that failed requests with no queue may do so at any load, and a short probe may meet none."""
         seen = [reading.failures for reading in not_from_load(self._readings)]
-        is_failing = sum(failed - most * sent for failed, sent, most in seen) > 0
-        return math.ceil(_FAILURES_TO_SHOW / max(_RAREST_FAILURES, seen[0][2])) if is_failing else 0
+        is_failing = sum(failures.failed - failures.allowed for failures in seen) > 0
+        return math.ceil(_FAILURES_TO_SHOW / max(_RAREST_FAILURES, seen[0].most_share)) if is_failing else 0
 
     @property
     def _met_alone(self) -> bool:

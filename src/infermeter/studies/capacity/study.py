@@ -34,7 +34,7 @@ def find_capacity(
         session.engine(spec)  # A download is no part of the time budget.
         session.launch(spec)
         prober, started = Prober(spec, session, goal, graded, trace, demand), time.monotonic()
-        watch = _Outlook(session, goal, prober)
+        watch = _TimeLeftNotes(session, goal, prober)
         result = search_of(prober, goal, trace, watch).run()
         if not prober.runs:
             raise session.why_nothing("--max-time leaves no time for a request.")
@@ -58,7 +58,7 @@ def describe_search(summary: capacity_summary.Capacity, result: SearchResult, pr
     return capacity_view.describe(summary, manifest, [results.folder.path.name for results in kept])
 
 
-class _Outlook:
+class _TimeLeftNotes:
     """Says, each time that the bracket moves, how long the rest should take."""
 
     def __init__(self, session: Session, goal: Goal, prober: Prober) -> None:

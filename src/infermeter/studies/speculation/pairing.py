@@ -44,6 +44,8 @@ class ScoreChange(Part):
 
 
 Match = tuple[ExportedRequest, ExportedRequest]
+# Gives a request's tokens, and the milliseconds that they took.
+Work = Callable[[ExportedRequest], tuple[float, float] | None]
 _FEWEST_PROMPTS = 5
 # A tool call has an id of its own each time. Quotes inside its arguments are escaped, so they never match.
 _CALL_ID = re.compile(r'\{"id":"(?:[^"\\]|\\.)*",')
@@ -74,7 +76,6 @@ def answered(matches: Sequence[Match]) -> list[Match]:
 
 
 def whole_reply(row: ExportedRequest) -> tuple[float, float] | None:
-    """Tokens, and the milliseconds that they took."""
     return (row.output_tokens, row.e2e_ms) if row.output_tokens and row.e2e_ms else None
 
 
@@ -82,9 +83,7 @@ def decoding(row: ExportedRequest) -> tuple[float, float] | None:
     return (row.output_tokens - 1, (row.output_tokens - 1) * row.tpot_ms) if row.tpot_ms and row.output_tokens else None
 
 
-def speed_up(
-    matches: Sequence[Match], work: Callable[[ExportedRequest], tuple[float, float] | None]
-) -> Estimate | None:
+def speed_up(matches: Sequence[Match], work: Work) -> Estimate | None:
     """The candidate's tokens a second over the baseline's, so that a shorter reply is no gain."""
     rows = []
     for before, after in answered(matches):
@@ -106,12 +105,10 @@ def _around(value: float, error: Error | None) -> Estimate:
     return error.around(value) if error and error.freedom + 1 >= _FEWEST_PROMPTS else Estimate(value)
 
 
-def over_repeats(
-    pairs: Sequence[RunPair], work: Callable[[ExportedRequest], tuple[float, float] | None]
-) -> Estimate | None:
+def over_repeats(pairs: Sequence[RunPair], work: Work) -> Estimate | None:
     """Drawing prompts anew misses what differs from run to run, so the spread of the repeats may widen it."""
     pooled = speed_up([match for pair in pairs for match in pair.matches], work)
-    each = [estimate.value for pair in pairs if len(pairs) > 1 and (estimate := speed_up(pair.matches, work))]
+    each = [estimate.value for pair in pairs if (estimate := speed_up(pair.matches, work))]
     if not pooled or len(each) < 2:
         return pooled
     logs, value = of_repeats(np.log(each).tolist()), pooled.value

@@ -120,10 +120,10 @@ def _pooled(runs: Sequence[Speculation | None]) -> Speculation | None:
 
 
 def _findings(summary: Gains, every: Sequence[RunPair], stopped: str | None) -> Iterator[Finding]:
-    first = every[0]
+    manifest = every[0].candidate.manifest
     if stopped:
         yield Finding("interrupted", "warning", "The study stopped before its last load.", "Repeat it.")
-    yield from unreal_prompts(first.candidate.manifest.workload)
+    yield from unreal_prompts(manifest.workload)
     yield from _about_servers(summary, every)
     if (outputs := summary.outputs) and outputs.changed:
         yield Finding(
@@ -140,8 +140,9 @@ def _findings(summary: Gains, every: Sequence[RunPair], stopped: str | None) -> 
         yield Finding(
             "score_changed", "error" if change.value < 0 else "warning", message, advice, msgspec.structs.asdict(change)
         )
-    rows, sent = first.candidate.manifest.workload.rows, sum(pair.episodes for pair in every)
-    if rows and sent > rows and not Spec.of(first.candidate.manifest).vary_starts:
+    yield from summaries.about_openings(manifest.workload)
+    rows, sent = manifest.workload.rows, sum(pair.episodes for pair in every)
+    if rows and sent > rows and not (manifest.workload.kept_fresh_by or Spec.of(manifest).vary_starts):
         message = f"Each server was sent {sent:,} prompts and the data has {rows:,}, so their caches had seen some."
         yield Finding("prompts_reused", "warning", message, "Use more rows, or --vary-starts.", {"rows": rows})
     runs = {run.folder.path.name: run.summary for pair in every for run in (pair.baseline, pair.candidate)}

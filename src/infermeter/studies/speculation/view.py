@@ -7,7 +7,7 @@ from infermeter.render import setup
 from infermeter.render.chart import Chart, Series
 from infermeter.render.section import Tile
 from infermeter.render.text import if_known, number
-from infermeter.render.view import Table, View
+from infermeter.render.view import Table, View, with_interval
 from infermeter.render.wording import Headline
 from infermeter.studies.speculation.summary import Gains
 from infermeter.studies.units import load_unit, with_unit
@@ -28,9 +28,7 @@ def describe(summary: Gains, manifest: Manifest) -> View:
 
 
 def _times(estimate: Estimate | None) -> str:
-    if not estimate:
-        return ""
-    return f"{estimate.value:.2f}x" + (f" ({estimate.low:.2f} to {estimate.high:.2f})" if estimate.has_interval else "")
+    return str(with_interval(estimate, "{:.2f}".format, "x")) if estimate else ""
 
 
 def _headline(summary: Gains) -> Headline:

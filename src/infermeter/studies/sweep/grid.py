@@ -53,7 +53,7 @@ class GridPoint:
         return (name or "run") + suffix(repeat)
 
 
-def workload_of(settings: Mapping[str, Any]) -> dict[str, Any]:
+def workload_of(settings: Mapping[str, object]) -> dict[str, object]:
     """The settings that change what is asked. Speeds can be ranked only where these are equal."""
     names = {name for group in _WORKLOAD_GROUPS for name in headings()[group]} - set(_SAME_WORK)
     names |= {_BODY + name for name in _WORK_IN_BODY}
@@ -147,7 +147,7 @@ def points(spec_file: str | None, fixed: Mapping[str, Any], axes: Axes) -> list[
     in_command = _names_in_command(spec_file, fixed)
     each = combinations(axes, in_command, _MOST_POINTS, "points")
     every_point = [_point(spec_file, fixed, chosen, in_command) for chosen in each]
-    every_point = _told_apart(every_point, axes)
+    _tell_apart(every_point, each)
     if len({point.folder(0) for point in every_point}) < len(every_point):
         raise InfermeterError("The grid has the same point twice. Use --runs to repeat points.")
     return every_point
@@ -162,17 +162,16 @@ def combinations(axes: Axes, needed: Iterable[str], most: int, called: str) -> l
     return [dict(zip(axes, chosen, strict=True)) for chosen in itertools.product(*axes.values())]
 
 
-def _told_apart(every_point: list[GridPoint], axes: Axes) -> list[GridPoint]:
+def _tell_apart(every_point: list[GridPoint], each: Sequence[Mapping[str, object]]) -> None:
     """Values that differ only in what is redacted, such as a key, are numbered from the second on."""
-    alike: dict[tuple[str, str], list[Any]] = {}
-    for point, chosen in zip(every_point, itertools.product(*axes.values()), strict=True):
-        for name, value in zip(axes, chosen, strict=True):
+    alike: dict[tuple[str, str], list[object]] = {}
+    for point, chosen in zip(every_point, each, strict=True):
+        for name, value in chosen.items():
             if redaction.REDACTED in (shown := show(point.settings[name])):
                 if value not in (values := alike.setdefault((name, shown), [])):
                     values.append(value)
                 if index := values.index(value):
                     point.settings[name] = f"{shown} #{index + 1}"
-    return every_point
 
 
 def _point(spec_file: str | None, fixed: Mapping[str, Any], chosen: dict[str, Any], in_command: list[str]) -> GridPoint:
@@ -191,8 +190,7 @@ def _point(spec_file: str | None, fixed: Mapping[str, Any], chosen: dict[str, An
     stored = spec.stored() | {_BODY + name: value for name, value in redaction.redact_json(fields).items()}
     settings = {name: stored.get(name) for name in chosen} | filled
     if spec.serve and filled:
-        launched = with_gpus(replace(spec, serve=spec.serve.at(filled)), filled, gpus_from)
-        return GridPoint(settings, launched, str(spec.serve), gpus_from)
+        return GridPoint(settings, fill_command(spec, filled, gpus_from), str(spec.serve), gpus_from)
     return GridPoint(settings, spec)
 
 
@@ -203,13 +201,14 @@ def take_gpus_name(given: dict[str, Any]) -> str | None:
     return match[1] if match else None
 
 
-def with_gpus(spec: Spec, settings: Mapping[str, str], name: str | None) -> Spec:
-    """No one price would suit every number of GPUs, so the hourly one is then that of each."""
-    if not name:
+def fill_command(spec: Spec, settings: Mapping[str, str], gpus_from: str | None) -> Spec:
+    """With these values in --serve. No one price would suit every number of GPUs, so the hourly one is that of each."""
+    spec = replace(spec, serve=spec.serve and spec.serve.at(settings))
+    if not gpus_from:
         return spec
     try:
-        gpus = options()["gpus"].parse(settings[name])
+        gpus = options()["gpus"].parse(settings[gpus_from])
     except ValueError as error:
-        raise InfermeterError(f"--gpus {{{name}}} {error}") from None
+        raise InfermeterError(f"--gpus {{{gpus_from}}} {error}") from None
     price = spec.price and {kind: usd * (gpus if kind == "hourly" else 1) for kind, usd in spec.price.items()}
     return replace(spec, gpus=gpus, price=price)

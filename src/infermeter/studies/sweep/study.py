@@ -14,7 +14,6 @@ from infermeter.runner.results import ensure_results, rebuild
 from infermeter.servers.launch import LOG
 from infermeter.spec.prices import written_price
 from infermeter.store.folder import RunFolder, write_json
-from infermeter.store.versions import read_json
 from infermeter.studies import output, plans
 from infermeter.studies.session import Session, set_aside
 from infermeter.studies.sweep import grid
@@ -23,9 +22,11 @@ from infermeter.studies.sweep import view as sweep_view
 from infermeter.studies.sweep.grid import GridPoint
 from infermeter.studies.sweep.summary import Finished
 
+_FILE = "sweep.json"
+
 
 class _Plan(msgspec.Struct):
-    """sweep.json: what all the points share."""
+    """What all the points share."""
 
     format_version: int
     varied: list[str]
@@ -35,17 +36,19 @@ class _Plan(msgspec.Struct):
 def sweep(points: Sequence[GridPoint], repeats: int, *, quiet: bool = False) -> output.StudyResult[sweep_summary.Sweep]:
     """Every point is run once before any is repeated, so that a server which drifts shows as spread."""
     folder, plan = output.new_folder(points[0].spec.out, "sweep"), _plan(points[0])
-    resumed = _check_folder(folder, plan)
+    if stored := plans.read(folder, _FILE, _Plan):
+        varied = set(stored.varied) ^ set(plan.varied)
+        plans.refuse_if_changed(folder, "sweep", varied | set(plans.changed(stored.spec, plan.spec)))
     with Session(folder, quiet=quiet) as session:
         runs = _Runs(session, points, repeats)
-        if not resumed:
+        if not stored:
             with folder.writing():
-                write_json(folder.path / "sweep.json", plan)
+                write_json(folder.path / _FILE, plan)
         try:
             runs.make_missing()
         finally:
-            if {entry.name for entry in folder.entries()} - {LOG} == {"sweep.json"}:
-                (folder.path / "sweep.json").unlink()  # Nothing was measured, so nothing stands in the way.
+            if {entry.name for entry in folder.entries()} - {LOG} == {_FILE}:
+                (folder.path / _FILE).unlink()  # Nothing was measured, so nothing stands in the way.
         if not runs.finished:
             raise next(iter(runs.errors.values()), session.why_nothing())
         again = f"Give the same command with --out {shlex.quote(str(folder.path))} to make the rest."
@@ -71,18 +74,6 @@ def _plan(point: GridPoint) -> _Plan:
     return _Plan(FORMAT_VERSION, list(point.settings), shared)
 
 
-def _check_folder(folder: RunFolder, plan: _Plan) -> bool:
-    """Whether it holds an earlier part of this same sweep. If it holds anything else, that is an error."""
-    path = folder.path / "sweep.json"
-    if not path.is_file():
-        folder.check_unused()
-        return False
-    stored = read_json(path, _Plan)
-    varied = set(stored.varied) ^ set(plan.varied)
-    plans.refuse_if_changed(folder, "sweep", varied | set(plans.changed(stored.spec, plan.spec)))
-    return True
-
-
 class _Runs:
     def __init__(self, session: Session, points: Sequence[GridPoint], repeats: int) -> None:
         self._session = session
@@ -95,8 +86,7 @@ class _Runs:
         for name in self._wanted:
             if finished := _read_finished(RunFolder(session.folder.path / name)):
                 self.finished[name] = finished
-        for manifest in session.folder.path.glob("*/manifest.json"):  # Unfinished runs were paid for too.
-            session.count_cost(RunFolder(manifest.parent))
+        session.count_earlier_cost(depth=1)
         if self.finished:
             session.progress.say(f"Resuming: {len(self.finished):,} of {len(self._wanted):,} runs are done")
         with session.stopping():

@@ -127,7 +127,7 @@ def _row(point: GridPoint, runs: dict[str, Finished]) -> AtPoint:
         estimated=[name for name, part in (("energy", first.energy), ("cost", first.cost)) if part and part.estimated],
         unreliable=next(filter(None, map(why_unreliable, of_runs)), None),
         unproven=None if "fail" in results else next(filter(None, map(_why_unproven, of_runs)), None),
-        has_errors=any(finding.severity == "error" for summary in of_runs for finding in summary.findings),
+        has_errors=any(map(summaries.errors_of, of_runs)),
         pareto=False,
         cold_start=first.cold_start,
     )
@@ -150,10 +150,10 @@ def over_repeats(of_runs: Sequence[Summary]) -> dict[str, Estimate]:
 
 def why_unreliable(summary: Summary) -> str | None:
     """A point that sheds its load, or does less work, looks fast for that reason."""
+    if summary.too_many_failed:
+        return "too many requests failed"
     doubt = doubt_on_metric(TOTAL, summary.findings)
-    return (
-        "too many requests failed" if summary.too_many_failed else doubt.why if doubt and not doubt.either_way else None
-    )
+    return doubt.why if doubt and not doubt.either_way else None
 
 
 def _why_unproven(summary: Summary) -> str | None:
@@ -170,11 +170,8 @@ def _why_unproven(summary: Summary) -> str | None:
 
 
 def _main_quality(summary: Summary) -> dict[str, Estimate]:
-    return (
-        {f"quality.{name}": estimate for name, estimate in list(summary.quality.metrics.items())[:1]}
-        if summary.quality
-        else {}
-    )
+    scores = list(summary.quality.metrics.items()) if summary.quality else []
+    return {f"quality.{name}": estimate for name, estimate in scores[:1]}
 
 
 def figures_of(summary: Summary) -> dict[str, float]:
@@ -210,7 +207,7 @@ def _about_missing(
     for name, error in errors.items():
         by_cause[str(error)].append(name)
     for cause, names in by_cause.items():
-        which = names[0] + (f" and {len(names) - 1:,} more" if len(names) > 1 else "")
+        which = summaries.and_more(names[0], len(names) - 1)
         yield Finding("points_failed", "error", f"{which} could not run: {cause}", how_to_resume, {"runs": len(names)})
     if stopped:
         why = "was interrupted" if stopped == "signal" else "spent its --max-cost"

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from operator import itemgetter
+from typing import NamedTuple
 
 from infermeter.model import metrics
 from infermeter.model.figures import Estimate
@@ -32,6 +34,14 @@ from infermeter.studies.sweep.summary import (
 from infermeter.studies.units import with_unit
 
 _MOST_TILES = 6
+
+
+class _Labels(NamedTuple):
+    """Of a figure's chart, its axis and its column."""
+
+    title: str
+    unit: str
+    heading: str
 
 
 def describe(summary: Sweep, manifest: Manifest) -> View:
@@ -114,10 +124,10 @@ def _best(rows: list[AtPoint]) -> dict[str, Tile]:
     ]
     tiles = {}
     for label, key, among in choices:
-        if measured := [point for point in among if key in point.figures]:
-            best = measured[max((point.figures[key].value, n) for n, point in enumerate(measured))[1]]
+        if measured := [(point.figures[key].value, point) for point in among if key in point.figures]:
+            value, best = max(reversed(measured), key=itemgetter(0))
             note = f"{SWEPT[key][0].unit}, at {_name(best.settings, best.unit)}"
-            tiles[label] = Tile(label, number(best.figures[key].value), note)
+            tiles[label] = Tile(label, number(value), note)
     return tiles
 
 
@@ -166,35 +176,32 @@ def _charts(summary: Sweep) -> Iterator[Chart]:
         yield _trade_off(rows, _lines(summary, rows, rows[0].workload))
     limits = parse_slo(summary.slo)
     for limit in (*limits, *limits.others):
-        yield against_load(
-            _judged_key(limit),
-            limit.label,
-            limit.metric.unit,
-            {f"limit {limit.value:,g} {limit.metric.unit}": limit.value},
-        )
+        unit = limit.metric.unit
+        yield against_load(_judged_key(limit), limit.label, unit, {f"limit {limit.value:,g} {unit}": limit.value})
     for metric in metrics.of_kind(PerRequest):
         if "p50" in metric.swept and metric is not metrics.PER_USER and all(x.metric is not metric for x in limits):
             yield against_load(f"{metric.name}.p50", f"{metric.label}, median", metric.unit)
     yield against_load(TOTAL, "Total output", "tokens/s")
     yield against_load(INPUTS, "Throughput", "inputs/s")
-    for key, (title, unit, _) in _other_figures(summary).items():
-        yield against_load(key, title, unit)
+    for key, figure in _other_figures(summary).items():
+        yield against_load(key, figure.title, figure.unit)
 
 
 def _judged_key(limit: PercentileLimit) -> str:
     return f"slo.{limit.metric.short_name}.{limit.statistic}"
 
 
-def _other_figures(summary: Sweep) -> dict[str, tuple[str, str, str]]:
+def _other_figures(summary: Sweep) -> dict[str, _Labels]:
     keys = dict.fromkeys(key for point in summary.points for key in point.figures)
     estimated = {part for point in summary.points for part in point.estimated}
-    titles = {key: (f"Quality: {key[8:]}", key[8:], key[8:]) for key in keys if key.startswith("quality.")}
+    scores = [key.removeprefix("quality.") for key in keys if key.startswith("quality.")]
+    titles = {f"quality.{name}": _Labels(f"Quality: {name}", name, name) for name in scores}
     for key, (metric, _) in SWEPT.items():
         if key in keys and isinstance(metric, Ratio) and metric.part:
             mark = " (estimated)" if metric.part in estimated else ""
-            titles[key] = metric.label + mark, metric.unit, f"{metric.label}{mark}, {metric.unit}"
+            titles[key] = _Labels(metric.label + mark, metric.unit, f"{metric.label}{mark}, {metric.unit}")
     if ACCEPTED in keys:
-        titles[ACCEPTED] = "Drafted tokens accepted", "share", "Accepted"
+        titles[ACCEPTED] = _Labels("Drafted tokens accepted", "share", "Accepted")
     return titles
 
 
@@ -231,7 +238,7 @@ def _table(summary: Sweep) -> Table:
     }
     judged = {_judged_key(limit): limit.label for limit in (*limits, *limits.others)}
     columns |= judged or {"e2e_ms.p50": "End to end p50"}
-    columns |= {key: column for key, (_, _, column) in _other_figures(summary).items()}
+    columns |= {key: figure.heading for key, figure in _other_figures(summary).items()}
     cells = {_title_of(name, summary): [show(point.settings[name]) for point in points] for name in summary.varied}
     cells = cells or {"Point": ["1"]}
     cells["Result"] = [point.result or "" for point in points]

@@ -51,22 +51,22 @@ class TuningContext:
 
 
 class ServerCandidate(Contender):
-    def __init__(self, point: GridPoint, contest: TuningContext) -> None:
+    def __init__(self, point: GridPoint, context: TuningContext) -> None:
         """What an earlier command measured of it is taken up."""
-        self.point, self.spec, self._contest, self._session = point, point.spec, contest, contest.session
-        self.name, self.folder = label(point.settings), RunFolder(contest.session.folder.path / point.folder(0))
+        self.point, self.spec, self._context, self._session = point, point.spec, context, context.session
+        self.name, self.folder = label(point.settings), RunFolder(context.session.folder.path / point.folder(0))
         if not self.folder.path.exists():  # Removing its folder starts it afresh.
-            contest.journal.entries.pop(point.folder(0), None)
-        self._entry = contest.journal.entries.setdefault(point.folder(0), TuningEntry())
+            context.journal.entries.pop(point.folder(0), None)
+        self._entry = context.journal.entries.setdefault(point.folder(0), TuningEntry())
         self.error = self._entry.crash
         self.graded: Summary | None = None
         self._passes: dict[str, float] = {}
         self._launch: Launch | None = None
         # The floor is judged on a run of its own: a probe asks too few questions, and varies their openings.
         probed = replace(self.spec, min_score=(), reference=None)
-        self.prober = Prober(probed, self._session, contest.goal, None, contest.trace, contest.demand, point.folder(0))
+        self.prober = Prober(probed, self._session, context.goal, None, context.trace, context.demand, point.folder(0))
         self._readings = self.prober.take_up(self._entry.trials)
-        super().__init__(contest.goal, self._search(contest.goal, lambda *_: None).result(self._entry.ending))
+        super().__init__(context.goal, self._resumed_search(context.goal, lambda *_: None).result(self._entry.ending))
         self._check_metered()
         self.capacity = self._summarise()
         if self._entry.graded:
@@ -78,7 +78,7 @@ class ServerCandidate(Contender):
         try:
             if self._start(deadline):
                 self._go_on(search_s and min(search_s, deadline - time.monotonic()), watch)
-                if self.pass_share is None and self.found.bracket.under and not self.is_out:
+                if self.pass_share is None and self.bracket.under and not self.is_out:
                     self._grade(deadline - time.monotonic())
         except InfermeterError as error:
             self.error = str(error)
@@ -90,7 +90,7 @@ class ServerCandidate(Contender):
 
     def _check_metered(self) -> None:
         runs = self.prober.runs.values()
-        if self._contest.rank_by == "joule" and runs and not any(results.folder.meters.exists() for results in runs):
+        if self._context.rank_by == "joule" and runs and not any(results.folder.meters.exists() for results in runs):
             raise InfermeterError("--rank-by joule needs a meter, and none was read. See infermeter meter list.")
 
     @property
@@ -107,11 +107,8 @@ class ServerCandidate(Contender):
     @property
     def fault(self) -> Finding | None:
         """Why its search gives nothing to ship. A gate on joules or dollars may still be met at a higher load."""
-        return (
-            next((finding for finding in self.capacity.findings if finding.severity == "error"), None)
-            if self.capacity
-            else None
-        )
+        findings = self.capacity.findings if self.capacity else []
+        return next((finding for finding in findings if finding.severity == "error"), None)
 
     @property
     def is_out(self) -> bool:
@@ -127,7 +124,7 @@ class ServerCandidate(Contender):
         return next((results.manifest.server.cold_start for results in self.prober.runs.values()), None)
 
     def divisor(self, bracket: Bracket) -> float | None:
-        return self.taken(self._contest.rank_by, bracket)
+        return self.taken(self._context.rank_by, bracket)
 
     def taken(self, per: str, bracket: Bracket) -> float | None:
         """What a second at the passing load takes, unless that is unknown or in doubt."""
@@ -139,8 +136,7 @@ class ServerCandidate(Contender):
         if not (passed := bracket.ends()[0]):
             return None
         run = self.prober.runs[passed.last].summary
-        metric = metrics.named("joules_per_request" if per == "joule" else "usd_per_request")
-        assert metric
+        metric = metrics.METRICS["joules_per_request" if per == "joule" else "usd_per_request"]
         if doubt_on_metric(metric.name, run.findings):
             return None
         return ratio(run.value(metric), passed.last.episodes, run.requests.ok * Pace.of(bracket, self.goal).passing)
@@ -148,7 +144,7 @@ class ServerCandidate(Contender):
     def share_margin(self, other: Contender) -> float:
         if not (self._passes and isinstance(other, ServerCandidate)):
             return 0.0
-        alike = self.spec.samples_alike(self._contest.workload.about.task)
+        alike = self.spec.samples_alike(self._context.workload.about.task)
         return min(1.0, gates.paired_margin(self._passes, other._passes, 1, alike))
 
     def _start(self, deadline: float) -> bool:
@@ -172,23 +168,23 @@ class ServerCandidate(Contender):
         self.prober.is_warm &= is_running
         return time.monotonic() < deadline
 
-    def _search(self, goal: Goal, watch: Watch) -> Search:
-        search = search_of(self._probe, goal, self._contest.trace, watch)
+    def _resumed_search(self, goal: Goal, watch: Watch) -> Search:
+        search = search_of(self._probe, goal, self._context.trace, watch)
         search.take_up(self._readings)
         return search
 
     def _go_on(self, seconds: float | None, watch: Watch) -> None:
         if self.is_searched:
             return
-        search, session = self._search(replace(self.goal, max_time_s=seconds), watch), self._session
-        self.found = search.result("stopped")
+        search, session = self._resumed_search(replace(self.goal, max_time_s=seconds), watch), self._session
+        self.search = search.result("stopped")
         try:
-            self.found = search.run()
+            self.search = search.run()
         except KeyboardInterrupt:
-            self.found = search.result("stopped")
+            self.search = search.result("stopped")
             raise
         finally:
-            self._entry.ending, self.capacity = self.found.ending, self._summarise()
+            self._entry.ending, self.capacity = self.search.ending, self._summarise()
         if error := session.error:  # It is this configuration's, and the others go on.
             session.stopped = session.error = None
             raise error
@@ -206,14 +202,14 @@ class ServerCandidate(Contender):
     def _summarise(self) -> Capacity | None:
         if not self._readings:
             return None
-        contest = self._contest
-        return summarise(self.spec, self.goal, self.found, self.prober.runs, None, None, contest.demand, contest.trace)
+        context = self._context
+        return summarise(self.spec, self.goal, self.search, self.prober.runs, None, None, context.demand, context.trace)
 
     def _grade(self, left_s: float) -> None:
         """Every question, as it is written, with about as many in flight as at the capacity."""
         if left_s <= 0:
             return
-        top, rows = self.found.bracket.under[-1], self._contest.workload.rows
+        top, rows = self.bracket.under[-1], self._context.workload.rows
         at_once = max(
             _FEWEST_AT_ONCE, math.ceil(top.load * (top.last.reply_s or 1) if self.goal.open_loop else top.load)
         )
@@ -240,4 +236,4 @@ class ServerCandidate(Contender):
         self.pass_share = fmean(self._passes.values()) if self._passes else float(not grading.has_passes)
 
     def _save(self) -> None:
-        self._contest.journal.write(self._session.folder)
+        self._context.journal.write(self._session.folder)

@@ -1,12 +1,12 @@
 """The configurations to try: each is `--serve` with one value for each of its names."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from infermeter.errors import InfermeterError, did_you_mean
 from infermeter.spec import Spec
 from infermeter.spec.launch import PORT, grid_values
-from infermeter.studies.sweep.grid import GridPoint, combinations, with_gpus
+from infermeter.studies.sweep.grid import GridPoint, combinations, fill_command
 
 _MOST = 1000
 
@@ -43,8 +43,4 @@ def read_grid(spec: Spec, grids: Sequence[str], gpus_from: str | None = None) ->
             raise InfermeterError(f"--serve has no {{{name}}} for --grid to fill.{did_you_mean(name, command.names)}")
         axes[name] = grid_values(name, written)
     each = combinations(axes, filter(None, [*command.names, gpus_from]), _MOST, "configurations")
-    points = [
-        GridPoint(settings, with_gpus(replace(spec, serve=command.at(settings)), settings, gpus_from))
-        for settings in each
-    ]
-    return Grid(spec, points, gpus_from)
+    return Grid(spec, [GridPoint(settings, fill_command(spec, settings, gpus_from)) for settings in each], gpus_from)

@@ -6,7 +6,6 @@ import msgspec
 
 from infermeter.model.manifest import FORMAT_VERSION
 from infermeter.store.folder import RunFolder, write_json
-from infermeter.store.versions import read_json
 from infermeter.studies import plans
 from infermeter.studies.capacity.reading import Trial
 from infermeter.studies.capacity.search import Ending, Goal
@@ -38,16 +37,13 @@ class TuningJournal(msgspec.Struct):
 
 
 def open_journal(folder: RunFolder, grid: Grid, goal: Goal, data_sha256: str | None) -> TuningJournal:
-    """That of an earlier part of this same tuning, or a new one. A folder that holds anything else is an error."""
+    """That of an earlier part of this same tuning, or a new one."""
     shared = plans.stored_options(grid.spec, without=_FREE) | {"gpus": grid.gpus_from or grid.spec.gpus}
     new = TuningJournal(
         FORMAT_VERSION, shared | {"dataset": data_sha256, "search": goal.load, "max_load": goal.ceiling}
     )
-    if not (path := folder.path / FILE).is_file():
-        folder.check_unused()
-        return new
-    stored = read_json(path, TuningJournal)
-    if not any(entry.trials for entry in stored.entries.values()):  # As after a slip in the command.
+    stored = plans.read(folder, FILE, TuningJournal)
+    if not (stored and any(entry.trials for entry in stored.entries.values())):  # As after a slip in the command.
         return new
     plans.refuse_if_changed(folder, "tuning", plans.changed(stored.shared, new.shared))
     return stored

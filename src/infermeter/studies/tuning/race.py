@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from infermeter.studies.capacity.bracket import Bracket
 from infermeter.studies.capacity.search import Ended, Goal, SearchResult, Watch
@@ -57,7 +57,7 @@ class Contender(ABC):
     """Its merit is its pace, times the share of tasks that it passes, over what that takes."""
 
     def __init__(self, goal: Goal, result: SearchResult) -> None:
-        self.goal, self.found = goal, result
+        self.goal, self.search = goal, result
         # None until it is graded.
         self.pass_share: float | None = None
 
@@ -84,8 +84,12 @@ class Contender(ABC):
         return 0.0
 
     @property
+    def bracket(self) -> Bracket:
+        return self.search.bracket
+
+    @property
     def is_searched(self) -> bool:
-        return self.found.bracket.confirmed or self.found.ending not in ("confirmed", "time", "stopped")
+        return self.bracket.confirmed or self.search.ending not in ("confirmed", "time", "stopped")
 
     @property
     def is_open(self) -> bool:
@@ -93,16 +97,16 @@ class Contender(ABC):
 
     @property
     def pace(self) -> Pace:
-        return Pace.of(self.found.bracket, self.goal)
+        return Pace.of(self.bracket, self.goal)
 
     def merit(self, pace: float) -> float:
         """Before anything is known of it, the most that it could be."""
         share = 1.0 if self.pass_share is None else self.pass_share
-        return pace if math.isinf(pace) else pace * share / (self.divisor(self.found.bracket) or 1)
+        return pace if math.isinf(pace) else pace * share / (self.divisor(self.bracket) or 1)
 
     def bar_for(self, other: "Contender", bracket: Bracket) -> float:
         """The pace at which the other could at best match this one's worst case. `bracket` is the other's."""
-        if self is other or not (self.pass_share and self.divisor(self.found.bracket)):
+        if self is other or not (self.pass_share and self.divisor(self.bracket)):
             return 0.0
         share = 1.0 if other.pass_share is None else other.pass_share + self.share_margin(other)
         needed = self.merit(self.pace.low) * (other.divisor(bracket) or 0)
@@ -110,8 +114,11 @@ class Contender(ABC):
 
     def outdoes(self, other: "Contender", bracket: Bracket | None = None) -> bool:
         """`bracket` is the other's, while its search goes on."""
-        bracket = bracket or other.found.bracket
+        bracket = bracket or other.bracket
         return self.bar_for(other, bracket) > Pace.of(bracket, other.goal).high
+
+
+C = TypeVar("C", bound=Contender)
 
 
 def is_beaten(contender: Contender, entrants: Sequence[Contender], bracket: Bracket | None = None) -> bool:
@@ -125,16 +132,10 @@ def may_be_far_ahead(contender: Contender, best: Contender) -> bool:
     return is_cut_short and contender.merit(contender.pace.high) > room * best.merit(best.pace.passing)
 
 
-def leader(entrants: Sequence[Contender]) -> Contender | None:
+def leader(entrants: Sequence[C]) -> C | None:
     """Of those that can be shipped, the one that was shown to do the most."""
-    shown = [
-        contender
-        for contender in entrants
-        if contender.is_sound and contender.pace.passing and contender.divisor(contender.found.bracket)
-    ]
-    return max(
-        shown, key=lambda contender: (contender.merit(contender.pace.passing), contender.pace.passing), default=None
-    )
+    shown = [each for each in entrants if each.is_sound and each.pace.passing and each.divisor(each.bracket)]
+    return max(shown, key=lambda each: (each.merit(each.pace.passing), each.pace.passing), default=None)
 
 
 def race(
@@ -144,7 +145,7 @@ def race(
     drops: bool = True,
     clock: Callable[[], float] = time.monotonic,
 ) -> None:
-    deadline = clock() + (max_time_s or math.inf)
+    deadline, tests = clock() + (max_time_s or math.inf), Counter[Contender]()
 
     def has_lost(contender: Contender, bracket: Bracket | None = None) -> bool:
         return drops and is_beaten(contender, entrants, bracket)
@@ -157,41 +158,28 @@ def race(
         tests[contender] += 1
         return load
 
-    tests = Counter[Contender]()
-
-    fresh = [
-        contender
-        for contender in entrants
-        if contender.is_open and not (contender.found.bracket.over and contender.found.bracket.under)
-    ]
+    fresh = [each for each in entrants if each.is_open and not (each.bracket.over and each.bracket.under)]
     for unscouted in fresh:
         if clock() < deadline:
             unscouted.visit(max_time_s and _SCOUTING_SHARE * max_time_s / len(fresh), deadline, _until_edge)
 
     visits, stuck = Counter[Contender](), set[Contender]()
     while clock() < deadline and (left := [e for e in entrants if e.is_open and e not in stuck and not has_lost(e)]):
-        unscouted = min(left, key=lambda each: (visits[each], -each.merit(each.pace.likely)))
-        rivals = sum(
-            each is not unscouted and each.merit(each.pace.high) >= unscouted.merit(unscouted.pace.likely)
-            for each in left
-        )
-        before = _progress(unscouted)
-        unscouted.visit(
-            max_time_s and (deadline - clock()) * 2 / (2 + rivals), deadline, partial(until_lost, unscouted)
-        )
-        visits[unscouted] += 1
-        if _progress(unscouted) == before or (unscouted.found.ending == "time" and not (rivals and max_time_s)):
-            stuck.add(unscouted)
+        chosen = min(left, key=lambda each: (visits[each], -each.merit(each.pace.likely)))
+        likely, before = chosen.merit(chosen.pace.likely), _progress(chosen)
+        rivals = sum(each is not chosen and each.merit(each.pace.high) >= likely for each in left)
+        chosen.visit(max_time_s and (deadline - clock()) * 2 / (2 + rivals), deadline, partial(until_lost, chosen))
+        visits[chosen] += 1
+        if _progress(chosen) == before or (chosen.search.ending == "time" and not (rivals and max_time_s)):
+            stuck.add(chosen)
 
 
 def _load_to_lose_at(contender: Contender, entrants: Sequence[Contender], bracket: Bracket) -> float | None:
     """A rate that it should fail, and that would put it out. One probe there saves closing in on its capacity."""
     if not contender.goal.open_loop:
         return None
-    bar, likely = (
-        max((rival.bar_for(contender, bracket) for rival in entrants if rival.is_sound), default=0),
-        bracket.plausible.middle,
-    )
+    bar = max((rival.bar_for(contender, bracket) for rival in entrants if rival.is_sound), default=0)
+    likely = bracket.plausible.middle
     return min(bar, _FAR_OVER * likely) if bar > _CLEARLY_OVER * likely else None
 
 
@@ -200,4 +188,4 @@ def _until_edge(*_: object) -> None:
 
 
 def _progress(contender: Contender) -> tuple[int, float | None]:
-    return sum(evidence.episodes for evidence in contender.found.bracket.loads), contender.pass_share
+    return sum(evidence.episodes for evidence in contender.bracket.loads), contender.pass_share

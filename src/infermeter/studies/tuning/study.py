@@ -4,7 +4,6 @@ import shlex
 import time
 
 from infermeter.errors import InfermeterError
-from infermeter.store.folder import RunFolder
 from infermeter.studies import output
 from infermeter.studies.capacity.search import Goal
 from infermeter.studies.capacity.sizing import Demand
@@ -40,43 +39,25 @@ def tune(
         workload = session.check_data(spec)
         if demand:
             demand.check(unit_for(goal.load, workload))
-        journal, trace = (
-            open_journal(folder, grid, goal, workload.sha256),
-            Timetable.of(spec) if goal.open_loop else None,
-        )
+        journal = open_journal(folder, grid, goal, workload.sha256)
+        trace = Timetable.of(spec) if goal.open_loop else None
         journal.write(folder)
-        contest = TuningContext(session, journal, goal, rank_by, workload, trace, demand)
-        candidates = [ServerCandidate(point, contest) for point in grid.points]
-        for manifest in folder.path.glob("*/*/manifest.json"):
-            session.count_cost(RunFolder(manifest.parent))
+        context = TuningContext(session, journal, goal, rank_by, workload, trace, demand)
+        candidates = [ServerCandidate(point, context) for point in grid.points]
+        session.count_earlier_cost(depth=2)
         if begun := sum(bool(candidate.capacity) for candidate in candidates):
             session.progress.say(f"Resuming: {begun:,} of {len(candidates):,} configurations were begun")
         with session.stopping():
             race(candidates, goal.max_time_s and max(1e-3, started + goal.max_time_s - time.monotonic()), drops=drops)
         session.stop_server()
-        if not any(candidate.capacity for candidate in candidates):
-            failed = next(
-                (
-                    f"No configuration ran. {candidate.name}: {candidate.error}"
-                    for candidate in candidates
-                    if candidate.error
-                ),
-                None,
-            )
-            raise session.why_nothing(failed or "--max-time leaves no time for a request.")
+        if not (with_pages := {candidate.folder.path.name for candidate in candidates if candidate.capacity}):
+            failures = (f"No configuration ran. {each.name}: {each.error}" for each in candidates if each.error)
+            raise session.why_nothing(next(failures, "--max-time leaves no time for a request."))
         again = f"Give the same command with --out {shlex.quote(str(folder.path))} to go on."
         summary = summarise(candidates, rank_by, session.stopped, again, time.monotonic() - started)
-        for server_candidate in candidates:
-            if server_candidate.capacity:
-                server_candidate.capacity.duration_s = sum(
-                    probe.duration_s for probe in server_candidate.capacity.probes
-                )
-                output.write(
-                    server_candidate.folder,
-                    server_candidate.capacity,
-                    describe_search(server_candidate.capacity, server_candidate.found, server_candidate.prober),
-                )
-        shown = tuning_view.describe(
-            summary, workload, {candidate.folder.path.name for candidate in candidates if candidate.capacity}
-        )
+        for candidate in candidates:
+            if capacity := candidate.capacity:
+                capacity.duration_s = sum(probe.duration_s for probe in capacity.probes)
+                output.write(candidate.folder, capacity, describe_search(capacity, candidate.search, candidate.prober))
+        shown = tuning_view.describe(summary, workload, with_pages)
         return output.write(folder, summary, shown, session.stopped, session.error)

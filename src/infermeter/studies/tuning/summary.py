@@ -14,7 +14,7 @@ from infermeter.model.verdict import Result, decide
 from infermeter.render.text import listed
 from infermeter.studies.capacity.sizing import Sizing
 from infermeter.studies.capacity.summary import Ends
-from infermeter.studies.summaries import OfRuns, gathered
+from infermeter.studies.summaries import STOP_CAUSES, OfRuns, gathered
 from infermeter.studies.tuning import race
 from infermeter.studies.tuning.candidate import ServerCandidate
 from infermeter.studies.tuning.grid import label
@@ -30,7 +30,6 @@ FIGURES = {
     "dollar": "passed_per_usd",
 }
 _MOST_NAMED = 3
-_CAUSES = {"signal": "it was interrupted", "budget": "--max-cost was spent", "error": "of an error"}
 
 
 class Bounds(Part):
@@ -87,40 +86,29 @@ class Tuning(OfRuns, tag="tuning", kw_only=True):
 def summarise(
     candidates: Sequence[ServerCandidate], rank_by: str, stopped: str | None, how_to_resume: str, duration_s: float
 ) -> Tuning:
-    best = next((candidate for candidate in candidates if candidate is race.leader(candidates)), None)
+    best = race.leader(candidates)
     rows = {candidate: _row(candidate, best, candidates) for candidate in candidates}
-    ranked = [
-        candidate
-        for candidate, row in rows.items()
-        if row.standing in ("winner", "tied", "beaten") and candidate.is_sound
-    ]
-    for server_candidate in ranked:
-        rows[server_candidate].rank = 1 + sum(other.outdoes(server_candidate) for other in ranked)
-    order = sorted(
-        rows,
-        key=lambda candidate: (
-            _ORDER[rows[candidate].standing],
-            -candidate.merit(candidate.pace.passing if candidate.is_searched else candidate.pace.likely),
-        ),
-    )
-    unsettled = [row for row in rows.values() if row.standing == "unsettled"]
+
+    def standing(*wanted: Standing) -> list[ServerCandidate]:
+        return [candidate for candidate in candidates if rows[candidate].standing in wanted]
+
+    def order(candidate: ServerCandidate) -> tuple[int, float]:
+        pace = candidate.pace.passing if candidate.is_searched else candidate.pace.likely
+        return _ORDER[rows[candidate].standing], -candidate.merit(pace)
+
+    ranked = [candidate for candidate in standing("winner", "tied", "beaten") if candidate.is_sound]
+    for candidate in ranked:
+        rows[candidate].rank = 1 + sum(other.outdoes(candidate) for other in ranked)
+    unsettled = [rows[candidate] for candidate in standing("unsettled")]
     # One that merely ties with the best would change nothing.
-    faster = [
-        candidate
-        for candidate, row in rows.items()
-        if row.standing == "unproven" and (not best or candidate.outdoes(best))
-    ]
-    is_firm = bool(best and best.found.bracket.safe_pass)
+    faster = [candidate for candidate in standing("unproven") if not best or candidate.outdoes(best)]
+    is_firm = bool(best and best.bracket.safe_pass)
     searched = [candidate.capacity for candidate in candidates if candidate.capacity]
     findings = [
         *_about_unsettled(unsettled if is_firm or not best else [rows[best], *unsettled], stopped, how_to_resume),
         *_about_floors(faster),
-        *_about_failures([candidate for candidate in candidates if candidate.error]),
-        *(
-            _about_best(best, [candidate for candidate, row in rows.items() if row.standing == "tied"], stopped)
-            if best
-            else ()
-        ),
+        *_about_failures(standing("failed")),
+        *(_about_best(best, standing("tied"), stopped) if best else ()),
     ]
     qualities = [candidate.graded.quality for candidate in candidates if candidate.graded and candidate.graded.quality]
     return Tuning(
@@ -137,7 +125,7 @@ def summarise(
         min_score=[str(gate) for gate in candidates[0].spec.min_score],
         load=searched[0].load,
         unit=str(searched[0].unit),
-        configurations=[rows[candidate] for candidate in order],
+        configurations=[rows[candidate] for candidate in sorted(candidates, key=order)],
         requests=sum((row.requests for row in rows.values()), Outcomes()),
         duration_s=duration_s,
         findings=findings,
@@ -163,7 +151,7 @@ def _standing(
         return "unsettled", "no load was shown to pass" if candidate.capacity else "not tried"
     if not candidate.is_sound:
         return "unsettled", candidate.fault.message if candidate.fault else "not graded"
-    if not candidate.divisor(candidate.found.bracket):
+    if not candidate.divisor(candidate.bracket):
         return "unsettled", "it has no reliable figure to rank by"
     if best and race.may_be_far_ahead(candidate, best):
         return "unsettled", "more time may put it well ahead"
@@ -173,7 +161,7 @@ def _standing(
 def _row(
     candidate: ServerCandidate, best: ServerCandidate | None, candidates: Sequence[ServerCandidate]
 ) -> Configuration:
-    (standing, why), pace, bracket = _standing(candidate, best, candidates), candidate.pace, candidate.found.bracket
+    (standing, why), pace, bracket = _standing(candidate, best, candidates), candidate.pace, candidate.bracket
     is_known = candidate.pass_share is not None and standing != "failed"
     work = pace.passing * (candidate.pass_share or 0) if is_known and pace.passing else None
     ends = [candidate.merit(end) if 0 < end < math.inf else None for end in (pace.low, pace.high)]
@@ -204,7 +192,7 @@ def named(names: Sequence[str]) -> str:
 
 def _about_unsettled(rows: Sequence[Configuration], stopped: str | None, how_to_resume: str) -> Iterator[Finding]:
     if stopped:
-        yield Finding("interrupted", "warning", f"The tuning stopped because {_CAUSES[stopped]}.", how_to_resume)
+        yield Finding("interrupted", "warning", f"The tuning stopped because {STOP_CAUSES[stopped]}.", how_to_resume)
     if rows:
         names = named([f"{label(row.settings)} ({(row.why or 'its pass may be chance').rstrip('.')})" for row in rows])
         step = "" if stopped else how_to_resume
@@ -234,12 +222,9 @@ def _about_best(best: ServerCandidate, tied: Sequence[ServerCandidate], stopped:
             step = "Their searches were cut short. More time may part them."
         yield Finding("not_told_apart", "info", message, step)
     for finding in best.capacity.findings if best.capacity else ():
-        if (finding.severity != "info" or finding.kind == "ceiling_reached") and not (
-            stopped and finding.kind == "evidence_short"
-        ):
+        matters = finding.severity != "info" or finding.kind == "ceiling_reached"
+        if matters and not (stopped and finding.kind == "evidence_short"):
             yield msgspec.structs.replace(finding, message=f"Of {best.name}: {finding.message}")
     if best.graded:
-        of_quality = [
-            finding for finding in best.graded.findings if finding.doubt and "quality" in finding.doubt.metrics
-        ]
+        of_quality = [each for each in best.graded.findings if each.doubt and "quality" in each.doubt.metrics]
         yield from gathered({"its graded run": msgspec.structs.replace(best.graded, findings=of_quality)})

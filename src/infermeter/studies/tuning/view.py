@@ -31,7 +31,7 @@ def describe(summary: Tuning, workload: WorkloadInfo, with_pages: set[str]) -> V
         _headline(summary),
         _tiles(summary),
         [chart] if (chart := _chart(summary)) else [],
-        [_table(summary), _searches([configuration for configuration in rows if configuration.folder in with_pages])],
+        [_table(summary), _searches([row for row in rows if row.folder in with_pages])],
         command=summary.best.command if summary.best else "",
     )
 
@@ -51,7 +51,7 @@ def _headline(summary: Tuning) -> Headline:
         kinds = {finding.kind for finding in summary.findings}
         why = "the search is not settled" if "not_settled" in kinds else "a faster one may meet the quality floor"
         return Headline("BEST SO FAR", "doubt", f"{name} gives {figure}, but {why}.")
-    if tied := [label(configuration.settings) for configuration in summary.standing("tied")]:
+    if tied := [label(row.settings) for row in summary.standing("tied")]:
         return Headline("TIED", "plain", f"{name} gives {figure}, and cannot be told apart from {named(tied)}.")
     return Headline("BEST", "good", f"{name} gives {figure}.")
 
@@ -81,33 +81,24 @@ def _ends(ends: Ends) -> str:
     return if_known(ends.passing, "{:g} or more".format) or if_known(ends.failing, "under {:g}".format)
 
 
-def _figure(summary: Tuning, configuration: Configuration, per: str) -> str:
+def _figure(summary: Tuning, row: Configuration, per: str) -> str:
     """A search that was broken off has passed only some load far below its capacity."""
-    if configuration.standing == "dropped":
-        return (
-            if_known(configuration.bounds.high, lambda high: f"under {plain(high)}") if per == summary.rank_by else ""
-        )
-    return (
-        "" if configuration.standing in ("out", "unsettled") else if_known(getattr(configuration, FIGURES[per]), plain)
-    )
+    if row.standing == "dropped":
+        return if_known(row.bounds.high, lambda high: f"under {plain(high)}") if per == summary.rank_by else ""
+    return "" if row.standing in ("out", "unsettled") else if_known(getattr(row, FIGURES[per]), plain)
 
 
 def _table(summary: Tuning) -> Table:
     rows = summary.configurations
     headings = {"second": "Passed/s" if summary.graded else f"{episode_of(summary.unit).capitalize()}s/s", **_HEADINGS}
     columns: dict[str, list[str]] = {
-        "Configuration": [label(configuration.settings) for configuration in rows],
-        "Rank": [if_known(configuration.rank, str) for configuration in rows],
-        "Result": [configuration.standing for configuration in rows],
-        f"Capacity, {summary.unit}": [
-            "" if configuration.standing == "dropped" else _ends(configuration.capacity) for configuration in rows
-        ],
-        "Score": [percent(configuration.score.value) if configuration.score else "" for configuration in rows],
-        **{
-            heading: [_figure(summary, configuration, per) for configuration in rows]
-            for per, heading in headings.items()
-        },
-        "Why": [(configuration.why or "").partition("\n")[0] for configuration in rows],
+        "Configuration": [label(row.settings) for row in rows],
+        "Rank": [if_known(row.rank, str) for row in rows],
+        "Result": [row.standing for row in rows],
+        f"Capacity, {summary.unit}": ["" if row.standing == "dropped" else _ends(row.capacity) for row in rows],
+        "Score": [percent(row.score.value) if row.score else "" for row in rows],
+        **{heading: [_figure(summary, row, per) for row in rows] for per, heading in headings.items()},
+        "Why": [(row.why or "").partition("\n")[0] for row in rows],
     }
     return Table.of_columns("Configurations", columns, None, _NOTE)
 
@@ -115,36 +106,27 @@ def _table(summary: Tuning) -> Table:
 def _searches(rows: list[Configuration]) -> Table:
     cells = [
         [
-            label(configuration.settings),
-            f"{configuration.requests.sent:,}",
-            number(configuration.cold_start.ready_s) if configuration.cold_start else UNKNOWN,
-            configuration.command,
+            label(row.settings),
+            f"{row.requests.sent:,}",
+            number(row.cold_start.ready_s) if row.cold_start else UNKNOWN,
+            row.command,
         ]
-        for configuration in rows
+        for row in rows
     ]
     columns = ["Configuration", "Requests", "Ready, s", "Command"]
-    return Table("Searches", columns, cells, [configuration.folder for configuration in rows], on_terminal=False)
+    return Table("Searches", columns, cells, [row.folder for row in rows], on_terminal=False)
 
 
 def _chart(summary: Tuning) -> Chart | None:
     """A dropped configuration is drawn at the most that it could give."""
-    series = []
+    series, name = [], FIGURES[summary.rank_by]
     for standing in ("winner", "tied", "unproven", "beaten"):
-        name = FIGURES[summary.rank_by]
-        if rows := [
-            configuration for configuration in summary.standing(standing) if getattr(configuration, name) is not None
-        ]:
-            values = [getattr(configuration, name) for configuration in rows]
-            low, high = (
-                [getattr(configuration.bounds, end) or at for configuration, at in zip(rows, values, strict=True)]
-                for end in ("low", "high")
-            )
-            names = [label(configuration.settings) for configuration in rows]
+        if rows := [row for row in summary.standing(standing) if getattr(row, name) is not None]:
+            names, values = [label(row.settings) for row in rows], [getattr(row, name) for row in rows]
+            low = [row.bounds.low or getattr(row, name) for row in rows]
+            high = [row.bounds.high or getattr(row, name) for row in rows]
             series.append(Series(standing, names, values, "dots", CELL_TONES[standing], low=low, high=high))
-    if rows := [configuration for configuration in summary.standing("dropped") if configuration.bounds.high]:
-        names, most = (
-            [label(configuration.settings) for configuration in rows],
-            [configuration.bounds.high for configuration in rows],
-        )
+    if rows := [row for row in summary.standing("dropped") if row.bounds.high]:
+        names, most = [label(row.settings) for row in rows], [row.bounds.high for row in rows]
         series.append(Series("dropped: at most", names, most, "crosses", "muted"))
     return Chart("At capacity, with the range that chance leaves", "", _unit(summary), series) if series else None

@@ -273,6 +273,7 @@ def test_list_and_show():
     assert listed["deepseek-r1"]["scenarios"]["Interactive"] == {"ttft_p99_ms": 1500, "tpot_p99_ms": 15}
     assert listed["gpt-oss-120b"]["gates"] == {"99": {"exact_match": 82.2987}}
     assert "gpt-j" not in cli("mlperf", "list", "--round", "v6.1").stdout
+    assert "only in round" in cli("mlperf", "show", "edge-agentic", "--round", "v5.0").stderr
     assert "beam search" in cli("mlperf", "show", "gpt-j").stdout
     assert "Interactive" not in benchmarks.find("deepseek-r1", "v5.1").scenarios
     for name, round, message in [

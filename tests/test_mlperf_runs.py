@@ -21,6 +21,7 @@ from infermeter.errors import InfermeterError
 from infermeter.mlperf import check, compliance, job, judging, rates, server_rules, trace
 from infermeter.mlperf.logs import Log
 from infermeter.mlperf.rules import ROUNDS, Benchmark
+from infermeter.mlperf.server_rules import ServerFacts, SpeculationFacts
 from infermeter.studies.capacity.summary import Ends
 
 MODEL = "meta-llama/Llama-3.1-8B-Instruct"
@@ -229,10 +230,9 @@ def test_bad_options_are_refused_before_any_load(mock, flags, message):
 
 def test_vllm_shows_its_cache_and_its_draft_length(shared):
     metrics = (shared / "captures/vllm/metrics-spec-ngram.response.http").read_text()
-    assert server_rules.read_vllm(metrics) == server_rules.ServerFacts({"used": True, "steps": 4}, True)
-    assert server_rules.read_vllm((shared / "captures/vllm/metrics.response.http").read_text()).speculation == {
-        "used": False
-    }
+    assert server_rules.read_vllm(metrics) == ServerFacts(SpeculationFacts(used=True, steps=4), True)
+    plain = (shared / "captures/vllm/metrics.response.http").read_text()
+    assert server_rules.read_vllm(plain).speculation == SpeculationFacts(used=False)
 
 
 SGLANG = {"speculative_algorithm": "EAGLE", "speculative_num_steps": 3, "speculative_eagle_topk": 1, "api_key": "hush"}

@@ -58,8 +58,7 @@ def rank(
 
     folder = output.claim(out, "arena")
     summary = ratings.rank(votes.read_votes(files, encoding), anchor)
-    decision.show(output.write(folder, summary, view.describe(summary)), as_json)
-    return 0
+    return decision.show(output.write(folder, summary, view.describe(summary)), as_json)
 
 
 @command.command("vote", params=common.spec_flags("judge_url", "judge_model", "judge_api_key"), epilog=_VOTE_EXAMPLES)

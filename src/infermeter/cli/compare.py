@@ -93,10 +93,7 @@ def command(
         specs = _specs(sides, given)
         folder = output.new_folder(out or specs[0].out, "compare")
         done = alternating.alternate(specs, folder, limits, rounds=rounds, most_s=max_time, quiet=quiet)
-    decision.show(done, as_json)
-    if done.interrupted:
-        return common.INTERRUPTED
-    return common.GATE_NOT_MET if done.summary.gate and done.summary.gate.result != "pass" else 0
+    return decision.show(done, as_json, met=not done.summary.gate or done.summary.gate.result == "pass")
 
 
 def _gate(threshold: float | None, written: tuple[str, ...], strict: bool) -> "RegressionLimits":

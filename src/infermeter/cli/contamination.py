@@ -88,8 +88,8 @@ def command(run: str, out: str | None, as_json: bool, quiet: bool, **flags: Any)
     with contextlib.ExitStack() as stack:
         subject = Subject(graded_run(run), canonical(common.given(flags)), Progress(quiet=quiet), stack)
         summary = report.gather(subject, _wanted(subject, checks))
-    decision.show(output.write(folder, summary, report.describe(summary)), as_json)
-    return common.GATE_NOT_MET if summary.flagged or summary.has_errors else 0
+    done = output.write(folder, summary, report.describe(summary))
+    return decision.show(done, as_json, met=not (summary.flagged or summary.has_errors))
 
 
 def _check_choices(checks: _Checks) -> None:

@@ -14,7 +14,8 @@ out_flag = click.option(
 )
 
 
-def show(decision: "StudyResult[S]", as_json: bool) -> None:
+def show(decision: "StudyResult[S]", as_json: bool, *, met: bool = True) -> int:
+    """Print the result, and give the exit status."""
     if isinstance(kept := click.get_current_context().obj, list):  # The Python API is calling.
         kept.append(decision)
     elif as_json:
@@ -23,3 +24,4 @@ def show(decision: "StudyResult[S]", as_json: bool) -> None:
         from infermeter.studies.output import print_study
 
         print_study(decision)
+    return common.INTERRUPTED if decision.interrupted else 0 if met else common.GATE_NOT_MET

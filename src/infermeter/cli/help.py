@@ -35,11 +35,7 @@ class SpecFlag(click.Option):
 
     def __init__(self, names: list[str], *, group: str, brief: bool, **settings: Any) -> None:
         super().__init__(names, **settings)
-        self.group, self._brief, self._usual_help = group, brief, self.help
-
-    @property
-    def is_as_in_run(self) -> bool:
-        return self._brief and self.help == self._usual_help
+        self.group, self.brief = group, brief
 
 
 class Examples(click.Command):
@@ -63,7 +59,7 @@ class GroupedCommand(Examples):
         common: list[click.Option] = [param for name in _COMMON * is_run for param in shared if param.name == name]
         shared = [param for param in shared if param not in common]
         many = len(shared) > _FEW and not is_run
-        named = [param for param in shared if many and param.is_as_in_run]
+        named = [param for param in shared if many and param.brief]
         described = [("Each run", [param for param in shared if param not in named])] if many else by_title(shared)
         for title, params in [("Common options", common), ("Options", of_command), *described, ("Output", output)]:
             _write(formatter, title, [record for param in params if (record := param.get_help_record(ctx))])

@@ -36,5 +36,4 @@ def command(files: tuple[str, ...], as_json: bool, **flags: Any) -> int:
 
     given = parse_each(common.given(flags))
     imported = import_files(files, given.get("out"), given.get("name"), given.get("tag", {}), given.get("gpus"))
-    decision.show(imported, as_json)
-    return 0
+    return decision.show(imported, as_json)

@@ -30,5 +30,4 @@ def command(folders: tuple[str, ...], title: str, out: str | None, as_json: bool
     measured, checks = boards.read_inputs(folders)
     if not measured:
         raise InfermeterError("These are only contamination checks. Name the runs too.")
-    decision.show(boards.publish(measured, checks, folder, title), as_json)
-    return 0
+    return decision.show(boards.publish(measured, checks, folder, title), as_json)

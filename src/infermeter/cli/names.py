@@ -51,9 +51,9 @@ def _benchmarks() -> list[str]:
 
 
 def _rounds() -> list[str]:
-    from infermeter.mlperf.benchmarks import BENCHMARKS
+    from infermeter.mlperf.rules import ROUNDS
 
-    return sorted({name for rounds in BENCHMARKS.values() for name in rounds})
+    return list(ROUNDS)
 
 
 def _scenarios() -> list[str]:

@@ -26,5 +26,4 @@ def command(folders: tuple[str, ...], gpus: int | None, title: str, out: str | N
     """
     from infermeter.decisions.tracking.plot import plot
 
-    decision.show(plot(folders, out, title, gpus), as_json)
-    return 0
+    return decision.show(plot(folders, out, title, gpus), as_json)

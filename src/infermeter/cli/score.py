@@ -1,8 +1,7 @@
 """`infermeter score`."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -10,9 +9,6 @@ from infermeter.cli import common
 from infermeter.errors import InfermeterError
 from infermeter.spec import Role, flag, with_role
 from infermeter.spec.options import canonical
-
-if TYPE_CHECKING:
-    from infermeter.runner.results import Results
 
 _GRADING = (
     "dataset",
@@ -73,37 +69,23 @@ def command(
 
     from infermeter.model.verdict import judge
     from infermeter.render.progress import Progress
+    from infermeter.runner.results import rebuild, write_results
+    from infermeter.store.folder import RunFolder
+    from infermeter.tasks.outputs import grade_outputs
+    from infermeter.tasks.regrade import regrade
 
     say = Progress(quiet=quiet).say
-    results = (
-        _regrade(run, options, outcomes, outcome_score, say) if run else _grade_outputs(str(outputs), options, say)
-    )
+    if run:
+        manifest = (folder := RunFolder(run)).read_manifest()
+        grade = partial(regrade, folder, manifest, options, say)
+        if outcomes:
+            from infermeter.agents.joining import join
+
+            grade = partial(join, folder, manifest, outcomes, outcome_score, options)
+        with folder.locked():
+            results = write_results(folder, manifest, grade=grade)
+    else:
+        results = rebuild(grade_outputs(str(outputs), options, say))
     common.show_results(results, as_json)
     checks = [check for check in results.summary.checks if check.metric == "ungraded" or check.rests_on(["quality"])]
     return 0 if judge(checks).result == "pass" else common.GATE_NOT_MET
-
-
-def _regrade(
-    run: str, changes: dict[str, Any], outcomes: tuple[str, ...], score: str | None, say: Callable[[str], None]
-) -> "Results":
-    from infermeter.agents.joining import join
-    from infermeter.runner.results import write_results
-    from infermeter.store.folder import RunFolder
-    from infermeter.tasks.regrade import regrade
-
-    folder = RunFolder(run)
-    manifest = folder.read_manifest()
-    with folder.locked():
-        grade = (
-            partial(join, folder, manifest, outcomes, score, changes)
-            if outcomes
-            else partial(regrade, folder, manifest, changes, say)
-        )
-        return write_results(folder, manifest, grade=grade)
-
-
-def _grade_outputs(outputs: str, options: dict[str, Any], say: Callable[[str], None]) -> "Results":
-    from infermeter.runner.results import rebuild
-    from infermeter.tasks.outputs import grade_outputs
-
-    return rebuild(grade_outputs(outputs, options, say))

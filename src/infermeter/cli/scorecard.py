@@ -41,5 +41,4 @@ def command(card: str, folders: tuple[str, ...], tasks: tuple[str, ...], out: st
     if tasks:
         rules = replace(rules, tasks={name: rules.tasks.get(name, CardTask()) for name in tasks})
     summary = scoring.score(rules, runs.read_runs(folders))
-    decision.show(view.publish(summary, folder), as_json)
-    return 0 if summary.winner is not None else common.GATE_NOT_MET
+    return decision.show(view.publish(summary, folder), as_json, met=summary.winner is not None)

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from infermeter.cli import common, decision
-from infermeter.spec import options
 
 if TYPE_CHECKING:
     from infermeter.studies.output import StudyResult
@@ -26,16 +25,14 @@ def with_run_flags(
 
     Hidden ones are still parsed, so that the study can say why it refuses them.
     """
-    flags = [flag for flag in common.spec_flags() if all(flag.name != param.name for param in of_command)]
+    flags = [flag for flag in common.spec_flags(helps=helps) if all(flag.name != param.name for param in of_command)]
     for flag in flags:
-        if isinstance(flag, click.Option) and flag.name in options():
-            flag.hidden = flag.name in hidden
-            flag.help = helps.get(str(flag.name), flag.help)
+        if isinstance(flag, click.Option) and flag.name in hidden:
+            flag.hidden = True
     return of_command + flags
 
 
 def show(study: "StudyResult[_OfRuns]", as_json: bool, met: bool) -> int:
-    """Print the result, and give the exit status."""
-    decision.show(study, as_json)
+    """A study that was cut short, or that has an error, has not met its aim."""
     sound = study.summary.status == "complete" and not study.summary.has_errors
-    return common.INTERRUPTED if study.interrupted else 0 if met and sound else common.GATE_NOT_MET
+    return decision.show(study, as_json, met=met and sound)

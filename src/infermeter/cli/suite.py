@@ -36,5 +36,4 @@ def command(suite_file: str, out: str | None, as_json: bool, quiet: bool) -> int
     from infermeter.decisions.suite.running import run_suite
 
     done = run_suite(read_plan(suite_file), out, quiet=quiet)
-    decision.show(done, as_json)
-    return 0 if done.summary.winner and not done.summary.has_errors else common.GATE_NOT_MET
+    return decision.show(done, as_json, met=bool(done.summary.winner) and not done.summary.has_errors)

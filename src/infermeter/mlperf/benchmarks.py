@@ -1,7 +1,6 @@
 """The benchmarks of each round. Where MLCommons' sources disagree, the submission checker's values stand."""
 
 from dataclasses import replace
-from typing import Any
 
 from infermeter.errors import InfermeterError, did_you_mean
 from infermeter.mlperf.rules import (
@@ -141,25 +140,25 @@ _GPT_J = Benchmark(
 )
 
 
-def _without_interactive(benchmark: Benchmark) -> dict[str, Any]:
+def _without_interactive(benchmark: Benchmark) -> Benchmark:
     scenarios = {name: limits for name, limits in benchmark.scenarios.items() if name != INTERACTIVE}
-    return {"scenarios": scenarios, "speculation": None}
+    return replace(benchmark, scenarios=scenarios, speculation=None)
 
 
-# Each benchmark, with the rounds that have it and how it differed in each.
-_HISTORY: list[tuple[Benchmark, dict[str, dict[str, Any]]]] = [
-    (_8B, {"v5.1": {}, "v6.0": {}, "v6.1": {}}),
-    (_8B_EDGE, {"v5.1": {}, "v6.0": {}, "v6.1": {}}),
-    (_405B, {"v5.0": _without_interactive(_405B), "v5.1": {}, "v6.0": {}}),
-    (_70B, {"v5.0": {}, "v5.1": {}, "v6.0": {}, "v6.1": {"tiers": ("99.9",)}}),
-    (_DEEPSEEK, {"v5.1": _without_interactive(_DEEPSEEK), "v6.0": {}, "v6.1": {}}),
-    (_GPT_OSS, {"v6.0": {}, "v6.1": {}}),
-    (_MIXTRAL, {"v5.0": {}, "v5.1": {}, "v6.0": {}}),
-    (_GPT_J, {"v5.0": {}}),
-]
+def _in(benchmark: Benchmark, *rounds: str) -> dict[str, Benchmark]:
+    return {name: replace(benchmark, round=name) for name in rounds}
+
+
+# Each benchmark, as each round that has it defines it.
 BENCHMARKS = {
-    benchmark.name: {name: replace(benchmark, round=name, **changes) for name, changes in rounds.items()}
-    for benchmark, rounds in _HISTORY
+    _8B.name: _in(_8B, "v5.1", "v6.0", "v6.1"),
+    _8B_EDGE.name: _in(_8B_EDGE, "v5.1", "v6.0", "v6.1"),
+    _405B.name: _in(_without_interactive(_405B), "v5.0") | _in(_405B, "v5.1", "v6.0"),
+    _70B.name: _in(_70B, "v5.0", "v5.1", "v6.0") | _in(replace(_70B, tiers=("99.9",)), "v6.1"),
+    _DEEPSEEK.name: _in(_without_interactive(_DEEPSEEK), "v5.1") | _in(_DEEPSEEK, "v6.0", "v6.1"),
+    _GPT_OSS.name: _in(_GPT_OSS, "v6.0", "v6.1"),
+    _MIXTRAL.name: _in(_MIXTRAL, "v5.0", "v5.1", "v6.0"),
+    _GPT_J.name: _in(_GPT_J, "v5.0"),
 }
 
 

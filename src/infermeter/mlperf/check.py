@@ -12,7 +12,16 @@ from infermeter.mlperf import benchmarks, compliance, presentation, published
 from infermeter.mlperf.figures import Figures
 from infermeter.mlperf.job import parse_choice
 from infermeter.mlperf.logs import DETAIL, SUMMARY, DamagedLog, Log, read_scores, read_text
-from infermeter.mlperf.rules import INTERACTIVE, MIN_DURATION_S, OFFLINE, ROUNDS, SCENARIOS, SERVER, Benchmark
+from infermeter.mlperf.rules import (
+    INTERACTIVE,
+    MIN_DURATION_S,
+    OFFLINE,
+    ROUNDS,
+    SCENARIOS,
+    SERVER,
+    Benchmark,
+    in_loadgen,
+)
 from infermeter.mlperf.setup import Setup
 from infermeter.mlperf.validity import Requirements, judge_accuracy, judge_performance, reasons
 from infermeter.model.summary.mlperf import Judged, Performance
@@ -105,15 +114,8 @@ def _filing(folder: Path) -> Filing:
     if (folder.parent / FILE).exists():
         manifest = RunFolder(folder.parent).read_manifest()
         setup = Setup.of(manifest)
-        return Filing(
-            manifest.server.model,
-            setup.benchmark,
-            setup.scenario,
-            setup.round,
-            None,
-            setup.mode != "performance",
-            read_result(folder.parent),
-        )
+        is_test, ours = setup.mode != "performance", read_result(folder.parent)
+        return Filing(manifest.server.model, setup.benchmark, setup.scenario, setup.round, is_test=is_test, ours=ours)
     names = {scenario.lower(): scenario for scenario in SCENARIOS}
     is_test = False
     for parent in [folder, *folder.parents][:4]:
@@ -152,33 +154,29 @@ def _check(folder: Path, filing: Filing) -> Checked | None:
 
 
 def _judge(log: Log, filing: Filing, run: Checked) -> None:
-    figures, demands = log.figures(), log.own_demands()
+    figures, required = log.figures(), log.own_requirements()
     benchmark = _identify(log, filing, run)
     run.scenario = scenario = filing.scenario or _scenario_of(log, benchmark)
     presentation.show_performance(figures, run)
-    if log.scenario != (SERVER if scenario == INTERACTIVE else scenario):
+    if log.scenario != in_loadgen(scenario):
         run.reasons.append(f"The log is of the {log.scenario} scenario, not of {scenario}")
     elif benchmark and scenario not in benchmark.scenarios:
         run.reasons.append(f"{benchmark.name} has no {scenario} scenario in round {benchmark.round}")
     elif benchmark:
         samples = (filing.ours and filing.ours.samples) or benchmark.samples
-        demands = Requirements(scenario, benchmark.scenarios[scenario], MIN_DURATION_S, samples)
+        required = Requirements(scenario, benchmark.scenarios[scenario], MIN_DURATION_S, samples)
         # A run of ours has weighed its own settings: data that stands in makes it not comparable.
         run.reasons += () if filing.ours else _departures(log, benchmark)
         _judge_length(figures, benchmark, run)
     else:
         run.notes.append("This is no benchmark that we know, so it was judged by its own settings. See --benchmark.")
-    run.reasons += reasons(judge_performance(figures, demands))
+    run.reasons += reasons(judge_performance(figures, required))
     if log.error_count:
-        run.reasons.append(describe_errors(log))
+        run.reasons.append(log.describe_errors())
     run.reasons += log.contradictions()
     if benchmark and filing.folder:
         _judge_accuracy(filing.folder / "accuracy", benchmark, run)
         _judge_compliance(filing.folder, benchmark, run)
-
-
-def describe_errors(log: Log) -> str:
-    return f"LoadGen logged errors ({log.error_count:,})" + (f", the first: {log.errors[0]}" if log.errors else "")
 
 
 def _identify(log: Log, filing: Filing, run: Checked) -> Benchmark | None:
@@ -206,7 +204,7 @@ def _name_by_size(log: Log) -> str | None:
 
 
 def _scenario_of(log: Log, benchmark: Benchmark | None) -> str:
-    interactive = benchmark and benchmark.scenarios.get(INTERACTIVE) == log.own_demands().limits
+    interactive = benchmark and benchmark.scenarios.get(INTERACTIVE) == log.own_requirements().limits
     return INTERACTIVE if interactive else log.scenario
 
 
@@ -254,7 +252,7 @@ def _judge_accuracy(folder: Path, benchmark: Benchmark, run: Checked) -> None:
         log = Log(folder)
         counts.append(log.optional("qsl_reported_total_count"))
         if log.error_count:
-            run.reasons.append(f"Accuracy: {describe_errors(log)}")
+            run.reasons.append(f"Accuracy: {log.describe_errors()}")
     if short := [count for count in counts if count is not None and count < needed]:
         run.reasons.append(f"Accuracy: only {short[0]:,.0f} of {needed:,} samples were answered")
 

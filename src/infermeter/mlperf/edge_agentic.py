@@ -1,15 +1,16 @@
 """`infermeter mlperf` for edge-agentic, whose accuracy gate is a graded task and has no LoadGen."""
 
 import dataclasses
-from collections.abc import Mapping
-from typing import Any
 
 from infermeter import runner
 from infermeter.errors import InfermeterError
 from infermeter.mlperf import benchmarks
+from infermeter.mlperf.job import JobOptions
+from infermeter.mlperf.listing import Listed
 from infermeter.render.progress import Progress
 from infermeter.runner.results import Results
 from infermeter.spec import Spec, flag
+from infermeter.spec.groups.load import LoadOptions
 from infermeter.tasks.agents.bfcl import edge
 
 NAME, ROUND = edge.NAME, edge.ROUND
@@ -23,18 +24,23 @@ def is_meant(name: str) -> bool:
     return name.lower().replace("_", "-") in (NAME, "qwen3.6-27b")
 
 
-def as_json() -> dict[str, Any]:
-    return {
-        "name": NAME,
-        "round": edge.ROUND,
-        "rounds": [edge.ROUND],
-        "model": edge.MODEL,
-        "data": "BFCL v4, single turn",
-        "samples": edge.SAMPLES,
-        "scenarios": {"SingleStream": {}},
-        "reference": edge.REFERENCE,
-        "gates": {"97": edge.GATES},
-    }
+def check_round(written: str | None) -> None:
+    if written and benchmarks.parse_round(written) != ROUND:
+        raise InfermeterError(f"{NAME} is only in round {ROUND}.")
+
+
+def as_json() -> Listed:
+    return Listed(
+        name=NAME,
+        round=ROUND,
+        rounds=[ROUND],
+        model=edge.MODEL,
+        data="BFCL v4, single turn",
+        samples=edge.SAMPLES,
+        scenarios={"SingleStream": {}},
+        reference=edge.REFERENCE,
+        gates={"97": edge.GATES},
+    )
 
 
 def lines() -> list[tuple[str, str]]:
@@ -47,31 +53,25 @@ def lines() -> list[tuple[str, str]]:
     ]
 
 
-def run(spec: Spec, flags: Mapping[str, Any], *, quiet: bool) -> Results:
-    """`flags` has the options of `mlperf run` that were given."""
-    _refuse_what_it_lacks(spec, flags)
-    task: dict[str, Any] = {
-        "task": NAME,
-        "dataset": next(iter(flags.get("datasets", ())), None),
-        "subset": flags.get("samples") or (_QUICK_SAMPLES if flags.get("quick") else None),
-    }
+def run(job: JobOptions, spec: Spec, progress: Progress) -> Results:
+    _refuse_what_it_lacks(job, spec)
     # Only OpenAI's chat route has these two.
     ruled = {"seed": _SEED, "tool_choice": "auto"} if spec.api in (None, "chat", "azure") else {}
-    spec = dataclasses.replace(spec, **task, extra_body=ruled | dict(spec.extra_body or {}))
-    return runner.execute(spec, Progress(quiet=quiet))
+    subset, body = job.samples or (_QUICK_SAMPLES if job.quick else None), ruled | dict(spec.extra_body or {})
+    spec = dataclasses.replace(spec, task=NAME, dataset=next(iter(job.datasets), None), subset=subset, extra_body=body)
+    return runner.execute(spec, progress)
 
 
-def _refuse_what_it_lacks(spec: Spec, flags: Mapping[str, Any]) -> None:
-    given = [name for name in _NOT_TAKEN if flags.get(name)] + [n for n in ("rate", "duration") if getattr(spec, n)]
+def _refuse_what_it_lacks(job: JobOptions, load: LoadOptions) -> None:
+    given = [name for name in _NOT_TAKEN if getattr(job, name)] + [n for n in ("rate", "duration") if getattr(load, n)]
     if given:
         raise InfermeterError(f"{flag(given[0])} does not apply to {NAME}.")
-    if flags.get("round") and benchmarks.parse_round(flags["round"]) != edge.ROUND:
-        raise InfermeterError(f"{NAME} is only in round {edge.ROUND}.")
-    if flags.get("mode", "accuracy").lower() != "accuracy":
+    check_round(job.round)
+    if job.mode is not None and job.mode.lower() != "accuracy":
         raise InfermeterError(
             f"Of {NAME}, only the accuracy gate is here. Replay its conversations with: infermeter run --dataset FILE"
         )
-    if flags.get("scenario", "singlestream").lower() != "singlestream":
+    if job.scenario is not None and job.scenario.lower() != "singlestream":
         raise InfermeterError(f"{NAME} has one scenario, SingleStream.")
-    if len(flags.get("datasets", ())) > 1:
+    if len(job.datasets) > 1:
         raise InfermeterError(f"{NAME} takes one --dataset: the folder of BFCL's files.")

@@ -1,8 +1,10 @@
 """The figures of a performance run, as LoadGen defines them. Times count from when a query was scheduled."""
 
+import bisect
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 
@@ -42,12 +44,9 @@ class Latencies:
         """A bound on p90 that holds with 99% confidence, if every value is known and there are enough."""
         if self.ascending is None or self.count < requests_needed(1, SINGLE_STREAM_PERCENTILE):
             return None
-        low, high = 1, self.count
-        while high - low > 1:
-            middle = (low + high) // 2
-            enough = requests_needed(middle, SINGLE_STREAM_PERCENTILE) <= self.count
-            low, high = (middle, high) if enough else (low, middle)
-        return int(self.ascending[self.count - low])
+        needed = partial(requests_needed, percentile=SINGLE_STREAM_PERCENTILE)
+        most_over = bisect.bisect_right(range(self.count), self.count, lo=1, key=needed) - 1
+        return int(self.ascending[self.count - most_over])
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 import math
 import shlex
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Self
 
 from infermeter.errors import InfermeterError, did_you_mean
 from infermeter.mlperf import benchmarks, server_rules, trace
@@ -22,7 +22,7 @@ from infermeter.mlperf.rules import (
     Benchmark,
 )
 from infermeter.render.setup import written_flags
-from infermeter.spec import Spec
+from infermeter.spec import Spec, flag
 from infermeter.spec.groups.load import LoadOptions
 
 _QUICK_S, _QUICK_SAMPLES, _FEWEST_QUICK = 20, 16, 4
@@ -30,48 +30,74 @@ _QUICK_S, _QUICK_SAMPLES, _FEWEST_QUICK = 20, 16, 4
 _DEFAULT_QUERIES, _FEWEST_FOR_P99 = 100, 459
 
 
-def parse_choice(flag: str, written: str, choices: tuple[str, ...]) -> str:
+def parse_choice(option: str, written: str, choices: tuple[str, ...]) -> str:
     names = {choice.lower(): choice for choice in choices}
     if (name := written.lower().replace("-", "").replace("_", "")) not in names:
-        raise InfermeterError(f"{flag} must be one of {', '.join(names)}, not '{written}'.{did_you_mean(name, names)}")
+        hint = did_you_mean(name, names)
+        raise InfermeterError(f"{option} must be one of {', '.join(names)}, not '{written}'.{hint}")
     return names[name]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Job:
+class JobOptions:
+    """As they were given."""
+
+    # Of the benchmark.
     name: str
+    round: str | None
+    scenario: str | None
+    mode: str | None
+    quick: bool
+    loadgen: bool
+    datasets: tuple[str, ...]
+    samples: int | None
+    allow_pickle: bool
+    reference_model: bool | None
+    livecodebench: tuple[str, ...]
+    speculation: str | None
+    published: str | None
+    quiet: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job(JobOptions):
     benchmark: Benchmark
     scenario: str
     mode: str
-    quick: bool = False
-    loadgen: bool = False
-    datasets: tuple[str, ...] = ()
-    samples: int | None = None
-    allow_pickle: bool = False
-    reference_model: bool | None = None
-    livecodebench: tuple[str, ...] = ()
-    speculation: str | None = None
-    published: str | None = None
-    quiet: bool = False
     # From the spec's --duration.
-    duration_s: float | None = None
+    duration_s: float | None
 
-    def check(self, spec: LoadOptions) -> None:
+    @classmethod
+    def of(cls, options: JobOptions, load: LoadOptions) -> Self:
+        mode = parse_choice("--mode", PERFORMANCE if options.mode is None else options.mode, MODES)
+        benchmark = benchmarks.find(options.name, options.round)
+        scenario = parse_choice("--scenario", OFFLINE if options.scenario is None else options.scenario, SCENARIOS)
+        loadgen = options.loadgen or mode not in (PERFORMANCE, ACCURACY)
+        chosen = replace(options, scenario=scenario, mode=mode, loadgen=loadgen)
+        job = cls(**vars(chosen), benchmark=benchmark, duration_s=load.duration)
+        job._check(load)
+        return job
+
+    def _check(self, load: LoadOptions) -> None:
         benchmark, scenario, mode = self.benchmark, self.scenario, self.mode
         has, tests = f"{benchmark.name} in round {benchmark.round} has", ", ".join(benchmark.tests) or "none"
         if scenario not in benchmark.scenarios:
             raise InfermeterError(f"{has} no {scenario} scenario, only {', '.join(benchmark.scenarios)}.")
         if mode not in (PERFORMANCE, ACCURACY, *benchmark.tests):
             raise InfermeterError(f"{has} no {mode}. Its compliance tests: {tests}.")
-        if spec.concurrency and scenario != OFFLINE:
+        if load.concurrency and scenario != OFFLINE:
             raise InfermeterError("--concurrency limits the requests in flight, which only Offline allows.")
         if mode != PERFORMANCE and (self.duration_s or self.published):
             raise InfermeterError(f"--duration and --published apply to performance, not to --mode {mode.lower()}.")
         server_rules.parse_declaration(self.speculation)
 
     @property
-    def declared(self) -> server_rules.Facts:
+    def declared(self) -> server_rules.SpeculationFacts:
         return server_rules.parse_declaration(self.speculation)
+
+    @property
+    def is_full_performance(self) -> bool:
+        return self.mode == PERFORMANCE and not self.quick
 
     @property
     def samples_before_rate(self) -> int | None:
@@ -107,26 +133,9 @@ class Job:
         words = ["infermeter", "mlperf", "run", self.name, "--round", self.benchmark.round]
         words += ["--scenario", self.scenario.lower(), "--mode", self.mode.lower()]
         for name in ("quick", "loadgen", "allow_pickle"):
-            words += [f"--{name.replace('_', '-')}"] * getattr(self, name)
+            words += [flag(name)] * getattr(self, name)
         words += {True: ["--reference-model"], False: ["--no-reference-model"], None: []}[self.reference_model]
         valued = [("subset", self.samples), ("speculation", self.speculation), ("published", self.published)]
         valued += [("dataset", source) for source in self.datasets] + [("livecodebench", s) for s in self.livecodebench]
-        words += [word for name, value in valued if value for word in (f"--{name}", str(value))]
+        words += [word for name, value in valued if value for word in (flag(name), str(value))]
         return shlex.join(words + written_flags(spec.stored()))
-
-
-def make_job(
-    spec: LoadOptions, name: str, round: str | None, scenario: str, mode: str, loadgen: bool, **more: Any
-) -> Job:
-    mode = parse_choice("--mode", mode, MODES)
-    job = Job(
-        name=name,
-        benchmark=benchmarks.find(name, round),
-        scenario=parse_choice("--scenario", scenario, SCENARIOS),
-        mode=mode,
-        loadgen=loadgen or mode not in (PERFORMANCE, ACCURACY),
-        duration_s=spec.duration,
-        **more,
-    )
-    job.check(spec)
-    return job

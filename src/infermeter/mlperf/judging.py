@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from infermeter.analysis.columns import Floats
 from infermeter.errors import InfermeterError
-from infermeter.mlperf import compliance, doubts, figures, loadgen, logs, presentation, published, server_rules
-from infermeter.mlperf.check import describe_errors
+from infermeter.mlperf import compliance, figures, findings, loadgen, logs, presentation, published, server_rules
 from infermeter.mlperf.data.item import BenchmarkItem
 from infermeter.mlperf.figures import Figures
 from infermeter.mlperf.rules import ACCURACY, MIN_DURATION_S, OFFLINE, PERFORMANCE, SINGLE_STREAM, TEST06, TEST07
@@ -46,14 +46,16 @@ class JudgingInputs:
     table: list[Published] | None = None
 
 
-def judge(folder: RunFolder, manifest: Manifest, aids: JudgingInputs, say: Callable[[str], None]) -> None:
+def judge(folder: RunFolder, manifest: Manifest, inputs: JudgingInputs, say: Callable[[str], None]) -> None:
     """The caller holds the folder's lock."""
-    write_json(folder.path / FILE, _Judgement(folder, manifest, aids, say).result())
+    write_json(folder.path / FILE, _Judgement(folder, manifest, inputs, say).result())
 
 
 class _Judgement:
-    def __init__(self, folder: RunFolder, manifest: Manifest, aids: JudgingInputs, say: Callable[[str], None]) -> None:
-        self._folder, self._manifest, self._aids, self._say = folder, manifest, aids, say
+    def __init__(
+        self, folder: RunFolder, manifest: Manifest, inputs: JudgingInputs, say: Callable[[str], None]
+    ) -> None:
+        self._folder, self._manifest, self._inputs, self._say = folder, manifest, inputs, say
         self._setup = Setup.of(manifest)
         self._benchmark = self._setup.rules
         self._records = tables.read_table(folder.requests, _FIELDS).sort_by("episode")
@@ -81,12 +83,10 @@ class _Judgement:
         judged.speculation = self._judge_server()
         self._judge_extent()
         if not self._departures and not all(source.startswith("hf:") for source in setup.sources):
-            self._findings.append(doubts.DATA_UNCHECKED)
+            self._findings.append(findings.DATA_UNCHECKED)
         judged.reasons, judged.comparable = reasons(self._checks), not self._departures
-        judged.result, judged.valid = (
-            "INVALID" if judged.reasons else "VALID",
-            verdict.judge(self._checks).result == "pass",
-        )
+        judged.valid = verdict.judge(self._checks).result == "pass"
+        judged.result = "VALID" if judged.valid else "INVALID"
         return judged
 
     def _judge_requests(self) -> None:
@@ -115,12 +115,9 @@ class _Judgement:
         if not (log and log.finished):
             self._checks.append(rule("loadgen", "fail", "LoadGen did not finish its logs"))
             return None
-        errors = log.error_count
-        self._checks.append(
-            require("loadgen", not errors, describe_errors(log) if errors else "LoadGen logged no error")
-        )
+        self._checks.append(require("loadgen", not log.error_count, log.describe_errors()))
         if self._setup.mode != PERFORMANCE and (self._folder.path / loadgen.FOLDER / loadgen.RETOKENIZED).exists():
-            self._findings.append(doubts.RETOKENIZED)
+            self._findings.append(findings.RETOKENIZED)
         return log
 
     def _judge_performance(self, log: logs.Log | None) -> None:
@@ -128,8 +125,8 @@ class _Judgement:
         if not len(self._ok):
             return
         measured = self._without_failures(log.figures()) if log else self._measure()
-        demands = Requirements(setup.scenario, benchmark.scenarios[setup.scenario], MIN_DURATION_S, setup.samples)
-        self._checks += judge_performance(measured, demands)
+        required = Requirements(setup.scenario, benchmark.scenarios[setup.scenario], MIN_DURATION_S, setup.samples)
+        self._checks += judge_performance(measured, required)
         self._judge_findings()
         presentation.show_performance(measured, self._judged)
         self._judged.target_per_s = setup.rate
@@ -139,9 +136,9 @@ class _Judgement:
         if setup.scenario == SINGLE_STREAM and (estimate := self._measure().latencies["e2e"].early_stopping_estimate()):
             self._judged.early_stopping_p90_ms = estimate / 1e6
         if setup.scenario == OFFLINE and not setup.quick and measured.duration_s < MIN_DURATION_S:
-            self._findings.append(doubts.offline_too_short(measured))
-        if self._aids.table is not None:
-            self._judged.published = published.place(self._aids.table, setup.scenario, self._judged)
+            self._findings.append(findings.offline_too_short(measured))
+        if self._inputs.table is not None:
+            self._judged.published = published.place(self._inputs.table, setup.scenario, self._judged)
 
     def _without_failures(self, logged: Figures) -> Figures:
         """LoadGen counts a failed request as a quick sample. It counts no tokens for one, unless it assumes them."""
@@ -170,22 +167,22 @@ class _Judgement:
         return replace(made, tokens_per_s=assumed * made.samples_per_s) if assumed and made.samples_per_s else made
 
     def _score(self) -> dict[str, float]:
-        assert self._aids.scorer
+        assert self._inputs.scorer
         rows = tables.read_table(self._folder.requests, ["sample", "status", "text", "reasoning", "output_tokens"])
         answers = [
-            Answer(self._aids.items[row["sample"]], row["text"], row["reasoning"], row["output_tokens"])
+            Answer(self._inputs.items[row["sample"]], row["text"], row["reasoning"], row["output_tokens"])
             if row["status"] == "ok"
-            else Answer(self._aids.items[row["sample"]], None)
+            else Answer(self._inputs.items[row["sample"]], None)
             for row in rows.to_pylist()
             if row["status"] != "cancelled"
         ]
         self._say(f"Scoring {counted(len(answers), 'reply', 'replies')}")
-        scores = self._aids.scorer.score(answers, self._say)
+        scores = self._inputs.scorer.score(answers, self._say)
         self._judged.accuracy, self._judged.by_set = scores.metrics, scores.by_set
         if scores.broken:
             description = f"{counted(len(scores.broken), 'reply', 'replies')} could not be scored ({scores.broken[0]})"
             self._checks.append(rule("scoring", "fail", description))
-        if missing := self._aids.scorer.missing_languages:
+        if missing := self._inputs.scorer.missing_languages:
             self._departures.append(f"MBXP's programs in {', '.join(missing)} were left out, as they cannot run here")
         return scores.metrics
 
@@ -198,7 +195,7 @@ class _Judgement:
             tier: Tier(not reasons(checks), tier in benchmark.tiers, reasons(checks))
             for tier, checks in by_tier.items()
         }
-        self._findings += doubts.about_length(benchmark, scores)
+        self._findings += findings.about_length(benchmark, scores)
 
     def _judge_compliance(self) -> None:
         mode, folder = self._setup.mode, self._folder.path / loadgen.FOLDER
@@ -208,35 +205,33 @@ class _Judgement:
             self._checks.append(rule("loadgen", "fail", str(error).rstrip(".")))
             return
         if mode == TEST06:
-            claimed = (
-                int(np.nansum(_values(self._ok, "output_tokens"))) if doubts.RETOKENIZED in self._findings else None
-            )
-            self._checks += compliance.test06(
-                responses, self._benchmark.eos_ids, self._setup.scenario != OFFLINE, claimed
-            )
+            counted_tokens = int(np.nansum(_values(self._ok, "output_tokens")))
+            claimed = counted_tokens if findings.RETOKENIZED in self._findings else None
+            streamed = self._setup.scenario != OFFLINE
+            self._checks += compliance.test06(responses, self._benchmark.eos_ids, streamed, claimed)
+        elif mode == TEST07:
+            self._checks += compliance.test07(self._score().get("exact_match"))
         else:
-            self._checks += (
-                compliance.test07(self._score().get("exact_match")) if mode == TEST07 else compliance.test09(responses)
-            )
+            self._checks += compliance.test09(responses)
 
     def _judge_server(self) -> dict[str, Fact]:
-        setup, shown = self._setup, dict(self._setup.shown.speculation)
+        setup, shown = self._setup, self._setup.shown.speculation
         if engine := self._manifest.server.engine:
-            shown = {"used": True, "head": engine.draft} if engine.draft else {"used": False}
+            shown = server_rules.SpeculationFacts(used=bool(engine.draft), head=engine.draft)
         if np.nansum(_values(self._ok, "draft_tokens")):
-            shown["used"] = True
+            shown = msgspec.structs.replace(shown, used=True)
         record = server_rules.speculation_record(shown, setup.declared)
         self._checks += server_rules.judge_speculation(self._benchmark, setup.scenario, record)
         if unknown := server_rules.undeclared(self._benchmark, setup.scenario, record):
-            self._findings.append(doubts.speculation_unknown(unknown))
+            self._findings.append(findings.speculation_unknown(unknown))
             self._departures.append(f"it is not known {unknown}")
         cached = int(np.nansum(_values(self._ok, "cached_tokens")))
         if cached or setup.shown.prefix_cache:
-            self._findings.append(doubts.prefix_cache(cached))
+            self._findings.append(findings.prefix_cache(cached))
             self._departures.append("the server's prefix cache was on")
         return record
 
 
-def _values(records: pa.Table, name: str) -> np.ndarray[Any, np.dtype[np.float64]]:
+def _values(records: pa.Table, name: str) -> Floats:
     """Unknown values are NaN."""
     return np.array(records[name].to_pylist(), np.float64)

@@ -1,8 +1,6 @@
 """The benchmarks as `infermeter mlperf list` and `show` give them."""
 
-import dataclasses
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
 
 from infermeter.mlperf import benchmarks, presentation
 from infermeter.mlperf.data.recipes import public_sources
@@ -15,36 +13,54 @@ from infermeter.mlperf.rules import (
     Benchmark,
     Generation,
     Limits,
+    SpeculationRule,
 )
 from infermeter.mlperf.validity import METRIC_NAMES
-from infermeter.model.figures import present
+from infermeter.model.figures import Part, present
 
 
-def as_json(benchmark: Benchmark) -> dict[str, Any]:
-    length, speculation = benchmark.length, benchmark.speculation
-    described = {
+class Listed(Part, kw_only=True):
+    """A benchmark in JSON. Those that LoadGen does not run have only some of these."""
+
+    name: str
+    round: str
+    model: str
+    data: str
+    file: str | None = None
+    samples: int
+    rounds: list[str]
+    accuracy_samples: int | None = None
+    scenarios: Mapping[str, Mapping[str, float]]
+    min_duration_s: int | None = None
+    generation: Mapping[str, Mapping[str, float | str]] | None = None
+    reference: Mapping[str, float]
+    gates: Mapping[str, Mapping[str, float]]
+    length: Mapping[str, float | str] | None = None
+    tests: list[str] | None = None
+    speculation: SpeculationRule | None = None
+    seeds: Mapping[str, int] | None = None
+    caveats: list[str] | None = None
+
+
+def as_json(benchmark: Benchmark) -> Listed:
+    return Listed(
         **{name: getattr(benchmark, name) for name in ("name", "round", "model", "data", "file", "samples")},
-        "rounds": list(benchmarks.BENCHMARKS[benchmark.name]),
-        "accuracy_samples": benchmark.samples_in(ACCURACY),
-        "scenarios": {
+        rounds=list(benchmarks.BENCHMARKS[benchmark.name]),
+        accuracy_samples=benchmark.samples_in(ACCURACY),
+        scenarios={
             name: {f"{metric}_p99_ms": limit for metric, limit in limits.given().items()}
             for name, limits in benchmark.scenarios.items()
         },
-        "min_duration_s": MIN_DURATION_S,
-        "generation": {mode: _fields(benchmark.generation_in(mode)) for mode in (PERFORMANCE, ACCURACY)},
-        "reference": dict(benchmark.reference),
-        "gates": {tier: benchmark.thresholds(tier) for tier in benchmark.tiers},
-        "length": length and _fields(length),
-        "tests": list(benchmark.tests),
-        "speculation": speculation and _fields(speculation),
-        "seeds": ROUNDS[benchmark.round]._asdict(),
-        "caveats": list(benchmark.caveats),
-    }
-    return present(described)
-
-
-def _fields(value: Any) -> dict[str, Any]:
-    return present(dataclasses.asdict(value))
+        min_duration_s=MIN_DURATION_S,
+        generation={mode: present(vars(benchmark.generation_in(mode))) for mode in (PERFORMANCE, ACCURACY)},
+        reference=benchmark.reference,
+        gates={tier: benchmark.thresholds(tier) for tier in benchmark.tiers},
+        length=present(vars(benchmark.length)) if benchmark.length else None,
+        tests=list(benchmark.tests),
+        speculation=benchmark.speculation,
+        seeds=ROUNDS[benchmark.round]._asdict(),
+        caveats=list(benchmark.caveats),
+    )
 
 
 def row(benchmark: Benchmark) -> tuple[str, str, str, str]:
@@ -58,10 +74,8 @@ def row(benchmark: Benchmark) -> tuple[str, str, str, str]:
 
 
 def lines(benchmark: Benchmark) -> Iterator[tuple[str, str]]:
-    yield (
-        "Benchmark",
-        f"{benchmark.name}, round {benchmark.round} (in {', '.join(benchmarks.BENCHMARKS[benchmark.name])})",
-    )
+    rounds = ", ".join(benchmarks.BENCHMARKS[benchmark.name])
+    yield "Benchmark", f"{benchmark.name}, round {benchmark.round} (in {rounds})"
     yield "Model", benchmark.model
     for_accuracy = f" ({benchmark.accuracy_samples:,} for accuracy)" if benchmark.accuracy_samples else ""
     yield "Data", f"{benchmark.samples:,} samples{for_accuracy}: {benchmark.data}"

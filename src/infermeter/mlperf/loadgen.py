@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
 from time import monotonic_ns
-from typing import Any, Self
+from typing import Self
 
 import msgspec
 
@@ -17,7 +17,15 @@ from infermeter.children import child, python
 from infermeter.errors import InfermeterError, missing_extra
 from infermeter.load.client import EpisodeClient
 from infermeter.mlperf import compliance, harmony, logs
-from infermeter.mlperf.rules import ACCURACY, OFFLINE, OPEN_LOOP, PERFORMANCE, SERVER, SINGLE_STREAM, TEST06, Benchmark
+from infermeter.mlperf.rules import (
+    ACCURACY,
+    OFFLINE,
+    PERFORMANCE,
+    SINGLE_STREAM,
+    TEST06,
+    Benchmark,
+    in_loadgen,
+)
 from infermeter.mlperf.trace import LoadGenSettings
 from infermeter.model.episode import Client, Request, Sample
 from infermeter.model.records import RequestRecord
@@ -35,7 +43,7 @@ def require_installed() -> None:
         raise missing_extra("mlperf", "LoadGen")
 
 
-def test_settings(benchmark: Benchmark, settings: LoadGenSettings) -> dict[str, Any]:
+def test_settings(benchmark: Benchmark, settings: LoadGenSettings) -> dict[str, float]:
     """LoadGen's `TestSettings`. None comes from its built-in file, which has only one round's seeds."""
     limits = benchmark.scenarios[settings.scenario]
     return {
@@ -58,7 +66,7 @@ def test_settings(benchmark: Benchmark, settings: LoadGenSettings) -> dict[str, 
 
 def user_conf(settings: LoadGenSettings) -> str:
     """The file that would give the same run through LoadGen's built-in settings."""
-    scenario = SERVER if settings.scenario in OPEN_LOOP else settings.scenario
+    scenario = in_loadgen(settings.scenario)
     target = {"target_latency": 1000 / settings.rate} if scenario == SINGLE_STREAM else {"target_qps": settings.rate}
     values = target | {"min_duration": round(settings.min_duration_s * 1000), "min_query_count": settings.min_queries}
     return "".join(f"*.{scenario}.{key} = {value}\n" for key, value in values.items())
@@ -88,7 +96,7 @@ class LoadGen:
             with theirs:
                 stack.enter_context(child(command, "LoadGen", stdin=theirs, stdout=theirs, stderr=self._errors))
             with contextlib.suppress(OSError), self._socket.makefile("rb", buffering=0) as file:
-                self._socket.sendall(msgspec.json.encode(self._job()) + b"\n")
+                self._send_job()
                 if file.readline():
                     self._cleanup = stack.pop_all()
                     return self
@@ -97,19 +105,20 @@ class LoadGen:
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
 
-    def _job(self) -> dict[str, Any]:
+    def _send_job(self) -> None:
         settings = self._settings
         (self._folder / "user.conf").write_text(user_conf(settings))
         if self._mode not in (PERFORMANCE, ACCURACY):
             (self._folder / "audit.config").write_text(compliance.audit_config(self._mode, settings.min_queries))
-        return {
-            "scenario": SERVER if settings.scenario in OPEN_LOOP else settings.scenario,
+        job = {
+            "scenario": in_loadgen(settings.scenario),
             "mode": "AccuracyOnly" if self._mode == ACCURACY else "PerformanceOnly",
             "settings": test_settings(self._benchmark, settings),
             "samples": settings.samples,
             "tokenizer": None if self._mode == PERFORMANCE else self._tokenizer,
             "folder": str(self._folder),
         }
+        self._socket.sendall(msgspec.json.encode(job) + b"\n")
 
     def _last_words(self) -> str:
         self._errors.seek(0)

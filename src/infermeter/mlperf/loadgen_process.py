@@ -28,10 +28,10 @@ def _encoder(file: str | None) -> Callable[[str], list[int]]:
     if file is None:
         return lambda text: []
     if file == "harmony":
-        import openai_harmony
+        from infermeter.mlperf import harmony
 
-        encoding = openai_harmony.load_harmony_encoding("HarmonyGptOss")
-        return lambda text: list(encoding.encode(text, allowed_special="all"))
+        harmony.encoding()  # Before the run, since it takes a while.
+        return harmony.token_ids
     from infermeter.tokenizer import Tokenizer
 
     return Tokenizer(file).ids

@@ -135,11 +135,17 @@ class Log:
     def error_count(self) -> int:
         return max(len(self.errors), int(self.optional("num_errors") or 0), self._summary_errors)
 
+    def describe_errors(self) -> str:
+        if not self.error_count:
+            return "LoadGen logged no error"
+        first = f", the first: {self.errors[0]}" if self.errors else ""
+        return f"LoadGen logged errors ({self.error_count:,}){first}"
+
     @property
     def counts_tokens(self) -> bool:
         return bool(self.values.get("requested_use_token_latencies"))
 
-    def own_demands(self) -> Requirements:
+    def own_requirements(self) -> Requirements:
         """What LoadGen was told to ask of the run."""
         metrics = () if self.scenario != SERVER else ("ttft", "tpot") if self.counts_tokens else ("e2e",)
         limits = Limits(**{metric: self.number(_LIMIT_KEYS[metric]) / 1e6 for metric in metrics})
@@ -186,7 +192,7 @@ class Log:
             return {}
         if self.optional("effective_target_latency_percentile") != 0.99:
             return {}
-        return {metric: limit * 1e6 for metric, limit in self.own_demands().limits.given().items()}
+        return {metric: limit * 1e6 for metric, limit in self.own_requirements().limits.given().items()}
 
     def contradictions(self) -> Iterator[str]:
         """Where the figures cannot all be true, as after an edit."""

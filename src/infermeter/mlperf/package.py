@@ -7,7 +7,6 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
@@ -25,7 +24,7 @@ _KEPT_BYTES = 4096
 
 
 @dataclass(frozen=True)
-class _Run:
+class _StoredRun:
     path: Path
     manifest: Manifest
     setup: Setup
@@ -43,7 +42,7 @@ class Submitter:
     system: str
     division: str
     # Fields of the system description and of measurements.json that the user gave.
-    described: Mapping[str, Any]
+    described: Mapping[str, object]
 
 
 class Packaged(msgspec.Struct):
@@ -89,11 +88,11 @@ def package(paths: Sequence[Path], out: Path, submitter: Submitter) -> Packaged:
     )
 
 
-def _read_runs(paths: Sequence[Path]) -> list[_Run]:
-    runs: dict[tuple[str, str, str], _Run] = {}
+def _read_runs(paths: Sequence[Path]) -> list[_StoredRun]:
+    runs: dict[tuple[str, str, str], _StoredRun] = {}
     for path in dict.fromkeys(folder for given in paths for folder in _run_folders(given)):
         manifest = RunFolder(path).read_manifest()
-        run = _Run(path, manifest, Setup.of(manifest), read_result(path))
+        run = _StoredRun(path, manifest, Setup.of(manifest), read_result(path))
         if not run.setup.loadgen:
             raise InfermeterError(f"{path} has no LoadGen logs, which a submission needs. Run it with --loadgen.")
         broken = [c for c in run.result.checks or () if c.rule in ("failures", "complete") and c.result != "pass"]
@@ -113,9 +112,9 @@ def _run_folders(given: Path) -> list[Path]:
     return [given] if (given / "manifest.json").exists() or not inside else inside
 
 
-def _describe(runs: list[_Run], submitter: Submitter) -> tuple[dict[str, Any], dict[str, Any]]:
+def _describe(runs: list[_StoredRun], submitter: Submitter) -> tuple[dict[str, object], dict[str, object]]:
     manifest, engine = runs[0].manifest, runs[0].manifest.server.engine
-    known: dict[str, Any] = {
+    known: dict[str, object] = {
         "system_name": submitter.system,
         "system_type": ",".join(sorted({"edge" if _is_edge(run) else "datacenter" for run in runs})),
         "framework": f"llama.cpp (xllamacpp {engine.xllamacpp})" if engine else manifest.server.kind or "",
@@ -123,7 +122,8 @@ def _describe(runs: list[_Run], submitter: Submitter) -> tuple[dict[str, Any], d
     if all(_served_here(run.manifest) for run in runs):
         known |= system.detect() | (system.without_accelerators() if engine else {})
     software = f"infermeter {manifest.infermeter_version}"
-    known["other_software_stack"] = ", ".join(filter(None, (known.get("other_software_stack"), software)))
+    driver = known.get("other_software_stack")
+    known["other_software_stack"] = f"{driver}, {software}" if driver else software
     measured = {"input_data_types": "int32", "weight_data_types": engine.weights if engine else ""}
     given = {name: value for name, value in submitter.described.items() if value != ""}
     description = dict.fromkeys([*system.REQUIRED, *system.OPTIONAL], "") | known
@@ -132,7 +132,7 @@ def _describe(runs: list[_Run], submitter: Submitter) -> tuple[dict[str, Any], d
     return description, {name: (measured | given).get(name, "") for name in system.MEASUREMENTS}
 
 
-def _is_edge(run: _Run) -> bool:
+def _is_edge(run: _StoredRun) -> bool:
     return run.setup.rules.edge or run.setup.scenario == SINGLE_STREAM
 
 
@@ -147,7 +147,7 @@ def _made(folder: Path) -> Path:
     return folder
 
 
-def _add(run: _Run, root: Path, system_name: str, measurements: dict[str, Any]) -> None:
+def _add(run: _StoredRun, root: Path, system_name: str, measurements: dict[str, object]) -> None:
     mode, source = run.setup.mode, run.path / loadgen.FOLDER
     scenario = _made(root / "results" / system_name / run.benchmark_folder / run.setup.scenario)
     version = run.manifest.infermeter_version
@@ -173,7 +173,7 @@ def _add(run: _Run, root: Path, system_name: str, measurements: dict[str, Any]) 
         (test / compliance.REPORTS[mode]).write_text(compliance.report(mode, run.result.checks or []))
 
 
-def _add_to_readme(path: Path, run: _Run) -> None:
+def _add_to_readme(path: Path, run: _StoredRun) -> None:
     text = path.read_text() if path.exists() else f"# {run.benchmark_folder} {run.setup.scenario}\n\n{UNVERIFIED}\n"
     command = " ".join(run.setup.command.split("\n"))
     text += f"\n## {run.setup.mode}: {run.result.result}\n\n    {command}\n"
@@ -198,7 +198,7 @@ def _copy_truncated(source: Path, target: Path) -> str:
     return digest
 
 
-def _missing(runs: list[_Run], division: str) -> list[str]:
+def _missing(runs: list[_StoredRun], division: str) -> list[str]:
     missing = []
     for folder in dict.fromkeys(run.benchmark_folder for run in runs):
         of_benchmark = [run for run in runs if run.benchmark_folder == folder]

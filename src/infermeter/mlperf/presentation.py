@@ -13,11 +13,8 @@ def words_per_minute(tpot_ms: float) -> float:
 
 def show_performance(figures: Figures, shown: Performance) -> None:
     shown.tokens_per_s, shown.samples_per_s = figures.tokens_per_s or None, figures.samples_per_s
-    shown.scheduled_per_s, shown.queries, shown.duration_s = (
-        figures.scheduled_per_s,
-        figures.queries,
-        figures.duration_s,
-    )
+    shown.scheduled_per_s = figures.scheduled_per_s
+    shown.queries, shown.duration_s = figures.queries, figures.duration_s
     for metric, latencies in figures.latencies.items():
         setattr(shown, f"{metric}_ms", Statistic(*(latencies.statistics[name] / 1e6 for name in STATISTICS)))
     if (tpot := shown.tpot_ms) and min(tpot.p50, tpot.p99) > 0:

@@ -7,12 +7,16 @@ from fractions import Fraction
 from typing import NamedTuple
 
 OFFLINE, SERVER, INTERACTIVE, SINGLE_STREAM = SCENARIOS = ("Offline", "Server", "Interactive", "SingleStream")
-# LoadGen knows both of these as Server.
 OPEN_LOOP = (SERVER, INTERACTIVE)
 PERFORMANCE, ACCURACY, TEST06, TEST07, TEST09 = MODES = ("performance", "accuracy", "TEST06", "TEST07", "TEST09")
 
 MIN_DURATION_S = 600
 SERVER_PERCENTILE, SINGLE_STREAM_PERCENTILE = Fraction(99, 100), Fraction(90, 100)
+
+
+def in_loadgen(scenario: str) -> str:
+    """LoadGen knows Interactive as Server."""
+    return SERVER if scenario in OPEN_LOOP else scenario
 
 
 class Seeds(NamedTuple):

@@ -68,7 +68,7 @@ def run(job: Job, spec: Spec, progress: Progress) -> Results:
             wants_ids=job.loadgen and job.mode != PERFORMANCE,
         )  # fmt: skip
         command, spec = job.command(spec), dataclasses.replace(spec, api=api)
-        encoder = _encoder(prompter, tokenizer)
+        encoder = _encoder(prompter)
         used = whole.subset(job.samples_before_rate)
         tests = _sources_of_tests(job, used)
         scorer = _scorer(job, used, tests, spec, progress)
@@ -99,7 +99,7 @@ def run(job: Job, spec: Spec, progress: Progress) -> Results:
         else:
             driver = Native(settings, planned, requests)
             schedule = driver.schedule(slots)
-        graded = _Run(
+        graded = _JudgedRun(
             _workloads(spec, setup, used, driver, requests, planned.samples),
             driver,
             judging.JudgingInputs(used.items, scorer, table),
@@ -150,10 +150,10 @@ def _scorer(job: Job, used: data.Data, tests: list[str], spec: TaskOptions, prog
     return scorer
 
 
-def _encoder(prompter: prompts.Prompter, tokenizer: Tokenizer | None) -> str | None:
+def _encoder(prompter: prompts.Prompter) -> str | None:
     """What LoadGen's process turns text into token ids with."""
-    if tokenizer:
-        return str(tokenizer.file.resolve())
+    if prompter.tokenizer:
+        return str(prompter.tokenizer.file.resolve())
     if prompter.gets_ids or not prompter.wants_ids:
         return None
     if prompter.reference and prompter.generation.reasoning_effort:
@@ -211,10 +211,10 @@ def _workloads(
 
 
 @dataclass(frozen=True)
-class _Run:
+class _JudgedRun:
     workloads: Workloads
     driver: Native | loadgen.LoadGen
-    aids: judging.JudgingInputs
+    inputs: judging.JudgingInputs
     pace: rates.QueryRate
 
     def recorder(self, log: Recorder) -> Recorder:
@@ -224,24 +224,22 @@ class _Run:
         if isinstance(self.driver, loadgen.LoadGen):
             self.driver.keep_logs(folder.path, say)
         self.pace.keep_search(folder.path)
-        with _interruptible(
-            lambda: say(f"\nThe replies are kept. To score them: infermeter mlperf score {folder.path}")
-        ):
-            judging.judge(folder, manifest, self.aids, say)
+        try:
+            with _interruptible():
+                judging.judge(folder, manifest, self.inputs, say)
+        except KeyboardInterrupt:
+            say(f"\nThe replies are kept. To score them: infermeter mlperf score {folder.path}")
+            raise
 
 
 @contextlib.contextmanager
-def _interruptible(on_interrupt: Callable[[], None]) -> Iterator[None]:
+def _interruptible() -> Iterator[None]:
     """A run only notes Ctrl-C, but scoring can take an hour."""
     with contextlib.ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
                 stack.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
-        try:
-            yield
-        except KeyboardInterrupt:
-            on_interrupt()
-            raise
+        yield
 
 
 def score_again(
@@ -251,13 +249,13 @@ def score_again(
     manifest = folder.read_manifest()
     setup = Setup.of(manifest)
     benchmark = setup.rules
-    aids = judging.JudgingInputs(table=published.read(table, benchmark.name, setup.scenario) if table else None)
+    inputs = judging.JudgingInputs(table=published.read(table, benchmark.name, setup.scenario) if table else None)
     if setup.mode in (ACCURACY, TEST07):
         name = Spec.of(manifest).tokenizer or benchmark.model
         whole = data.load(benchmark, setup.mode, datasets or setup.sources, allow_pickle, lambda: Tokenizer(name))
         used = whole.subset(setup.samples)
         if used.sha256() != manifest.workload.sha256:
             raise InfermeterError(f"{used.name} does not hold the samples that this run sent.")
-        aids = judging.JudgingInputs(used.items, Scorer(benchmark, used.items, setup.tests, unsafe))
+        inputs = judging.JudgingInputs(used.items, Scorer(benchmark, used.items, setup.tests, unsafe))
     with folder.locked():
-        return write_results(folder, manifest, grade=lambda: judging.judge(folder, manifest, aids, progress.say))
+        return write_results(folder, manifest, grade=lambda: judging.judge(folder, manifest, inputs, progress.say))

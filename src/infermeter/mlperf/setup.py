@@ -7,7 +7,7 @@ import msgspec
 from infermeter.errors import InfermeterError
 from infermeter.mlperf import benchmarks
 from infermeter.mlperf.rules import Benchmark
-from infermeter.mlperf.server_rules import Facts, ServerFacts
+from infermeter.mlperf.server_rules import ServerFacts, SpeculationFacts
 from infermeter.model.manifest import Manifest
 from infermeter.model.summary.mlperf import RateSearch
 
@@ -31,7 +31,7 @@ class Setup(msgspec.Struct, kw_only=True):
     # Queries a second: Server's target, or what Offline and SingleStream expected.
     rate: float
     shown: ServerFacts
-    declared: Facts
+    declared: SpeculationFacts
     # Why the result cannot be compared with official ones, as far as was known before the run.
     departures: list[str]
     # How the capacity search ended, if there was one.

@@ -5,7 +5,6 @@ import platform
 import re
 import shutil
 from pathlib import Path
-from typing import Any
 
 from infermeter.telemetry.system import describe_system
 
@@ -21,12 +20,12 @@ accelerator_interconnect_topology accelerator_on-chip_memories hw_notes sw_notes
 MEASUREMENTS = "input_data_types weight_data_types weight_transformations retraining starting_weights_filename".split()
 
 
-def detect() -> dict[str, Any]:
+def detect() -> dict[str, str | int]:
     """Fields about this machine. What it does not show is left out."""
     client = describe_system()
-    fields = {
+    fields: dict[str, str | int] = {
         "number_of_nodes": 1,
-        "host_processor_model_name": client.cpu,
+        "host_processor_model_name": client.cpu or "",
         "host_memory_capacity": f"{(client.memory_bytes or 0) / 2**30:.0f} GB",
         "host_storage_capacity": f"{shutil.disk_usage('/').total / 1e9:.0f} GB",
         "operating_system": _operating_system(str(client.os)),
@@ -48,11 +47,11 @@ def _operating_system(kernel: str) -> str:
         return kernel
 
 
-def _processors(cpuinfo: str) -> dict[str, Any]:
+def _processors(cpuinfo: str) -> dict[str, str | int]:
     def values(name: str) -> list[str]:
         return re.findall(rf"^{name}\s*: (.+)", cpuinfo, re.M)
 
-    fields: dict[str, Any] = {}
+    fields: dict[str, str | int] = {}
     if (sockets := set(values("physical id"))) and (cores := values("cpu cores")):
         fields = {"host_processors_per_node": len(sockets), "host_processor_core_count": int(cores[0])}
     if (khz := _read("/sys/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq")).isdigit():
@@ -60,10 +59,10 @@ def _processors(cpuinfo: str) -> dict[str, Any]:
     return fields
 
 
-def _devices() -> dict[str, Any]:
+def _devices() -> dict[str, str | int]:
     disks = {_disk_type(device.parent) for device in Path("/sys/block").glob("*/device")}
     cards = len(list(Path("/sys/class/net").glob("*/device")))
-    fields = {"host_storage_type": ", ".join(sorted(disks - {""})), "host_network_card_count": cards and str(cards)}
+    fields = {"host_storage_type": ", ".join(sorted(disks - {""})), "host_network_card_count": str(cards or "")}
     return {name: value for name, value in fields.items() if value}
 
 
@@ -73,7 +72,7 @@ def _disk_type(disk: Path) -> str:
     return {"0": "SSD", "1": "HDD"}.get(_read(disk / "queue" / "rotational"), "")
 
 
-def _accelerators() -> dict[str, Any]:
+def _accelerators() -> dict[str, str | int]:
     """Only NVIDIA's. Finding none does not show that there are none."""
     import pynvml
 
@@ -92,7 +91,7 @@ def _accelerators() -> dict[str, Any]:
     return {}
 
 
-def without_accelerators() -> dict[str, Any]:
+def without_accelerators() -> dict[str, str]:
     """The checker takes the number 0 for an empty field."""
     fields = dict.fromkeys((name for name in REQUIRED if name.startswith("accelerator_")), "N/A")
     return fields | {"accelerators_per_node": "0"}

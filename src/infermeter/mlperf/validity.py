@@ -34,18 +34,18 @@ class Requirements:
     min_queries: int
 
 
-def judge_performance(figures: Figures, demands: Requirements) -> list[Check]:
+def judge_performance(figures: Figures, required: Requirements) -> list[Check]:
     count, seconds = figures.queries, figures.duration_s
-    least = demands.min_queries
-    if demands.scenario == SINGLE_STREAM:
+    least = required.min_queries
+    if required.scenario == SINGLE_STREAM:
         least = max(least, requests_needed(1, SINGLE_STREAM_PERCENTILE))
-    lasted = f"The duration was {int(seconds * 10) / 10:,} s (at least {demands.min_duration_s:g} s needed)"
+    lasted = f"The duration was {int(seconds * 10) / 10:,} s (at least {required.min_duration_s:g} s needed)"
     issued = f"The query count was {count:,} (at least {least:,} needed)"
     checks = [
-        rule("duration", decide(missed=False, shown=seconds >= demands.min_duration_s), lasted),
+        rule("duration", decide(missed=False, shown=seconds >= required.min_duration_s), lasted),
         rule("queries", decide(missed=False, shown=count >= least), issued),
     ]
-    for metric, limit_ms in demands.limits.given().items():
+    for metric, limit_ms in required.limits.given().items():
         if latencies := figures.latencies.get(metric):
             checks += _judge_latency(metric, latencies, limit_ms, figures.attested.get(metric))
         else:

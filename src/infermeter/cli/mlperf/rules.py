@@ -1,6 +1,5 @@
 """`infermeter mlperf list` and `show`."""
 
-import json
 from collections.abc import Sequence
 
 import click
@@ -31,7 +30,7 @@ def list_(round: str | None, as_json: bool) -> None:
     ]
     edge = chosen in (None, edge_agentic.ROUND)
     if as_json:
-        click.echo(json.dumps({"benchmarks": [*map(listing.as_json, listed), *[edge_agentic.as_json()] * edge]}))
+        common.print_json({"benchmarks": [*map(listing.as_json, listed), *[edge_agentic.as_json()] * edge]})
     else:
         _print_benchmarks([*map(listing.row, listed), *[edge_agentic.ROW] * edge])
 
@@ -45,10 +44,11 @@ def show(benchmark: str, round: str | None, as_json: bool) -> None:
     from infermeter.mlperf import benchmarks, edge_agentic, listing
 
     if edge_agentic.is_meant(benchmark):
-        click.echo(json.dumps(edge_agentic.as_json())) if as_json else print_rows(edge_agentic.lines())
+        edge_agentic.check_round(round)
+        common.print_json(edge_agentic.as_json()) if as_json else print_rows(edge_agentic.lines())
         return
     rules = benchmarks.find(benchmark, round)
-    click.echo(json.dumps(listing.as_json(rules))) if as_json else print_rows(listing.lines(rules))
+    common.print_json(listing.as_json(rules)) if as_json else print_rows(listing.lines(rules))
 
 
 def _print_benchmarks(rows: Sequence[Sequence[str]]) -> None:

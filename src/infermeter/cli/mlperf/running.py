@@ -61,12 +61,8 @@ dataset_flag = click.option(
 
 @click.command("run", cls=common.GroupedCommand, epilog=_EXAMPLES)
 @click.argument("benchmark")
-@click.option(
-    "--scenario", default="offline", metavar="NAME", help="offline (default), server, interactive or singlestream."
-)
-@click.option(
-    "--mode", default="performance", metavar="NAME", help="performance (default), accuracy, test06, test07 or test09."
-)
+@click.option("--scenario", metavar="NAME", help="offline (default), server, interactive or singlestream.")
+@click.option("--mode", metavar="NAME", help="performance (default), accuracy, test06, test07 or test09.")
 @round_flag
 @click.option(
     "--quick",
@@ -97,36 +93,26 @@ dataset_flag = click.option(
 @published_flag
 @common.json_flag
 @common.quiet_flag
-def run(benchmark: str, as_json: bool, quiet: bool, **flags: Any) -> int:
+def run(benchmark: str, as_json: bool, **flags: Any) -> int:
     """Run a benchmark, and judge it by the round's rules."""
-    of_command = {param.name: flags.pop(param.name) for param in _OWN_PARAMS if param.name}
-    given = canonical(common.given(flags))
-    # A plain run takes a rate or a concurrency, but here --concurrency only caps Offline.
-    cap = Spec.parse(given | {"rate": None}).concurrency if "concurrency" in given else None
-
     from infermeter.mlperf import edge_agentic
-    from infermeter.mlperf.job import make_job
-
-    spec = dataclasses.replace(Spec.parse({"timeout": 86_400} | given | {"concurrency": None}), concurrency=cap)
-    if edge_agentic.is_meant(benchmark):
-        source = click.get_current_context().get_parameter_source
-        chosen = {
-            name: value for name, value in of_command.items() if source(name) != click.core.ParameterSource.DEFAULT
-        }
-        results = edge_agentic.run(spec, chosen, quiet=quiet)
-        common.show_results(results, as_json)
-        status, only_short = common.exit_status(results), of_command["quick"] and not results.summary.requests.failed
-        return 0 if only_short and status == common.GATE_NOT_MET else status
-    job = make_job(spec, benchmark, quiet=quiet, **of_command)
-
-    from infermeter.mlperf.run import run as make
+    from infermeter.mlperf.job import Job, JobOptions
     from infermeter.render.progress import Progress
 
-    return _conclude(make(job, spec, Progress(quiet=quiet)), as_json)
+    own = {field.name: flags.pop(field.name) for field in dataclasses.fields(JobOptions) if field.name != "name"}
+    options, given = JobOptions(name=benchmark, **own), canonical(common.given(flags))
+    # A plain run takes a rate or a concurrency, but here --concurrency only caps Offline.
+    cap = Spec.parse(given | {"rate": None}).concurrency if "concurrency" in given else None
+    spec = dataclasses.replace(Spec.parse({"timeout": 86_400} | given | {"concurrency": None}), concurrency=cap)
+    progress = Progress(quiet=options.quiet)
+    if edge_agentic.is_meant(benchmark):
+        return _conclude(edge_agentic.run(options, spec, progress), as_json, is_quick=options.quick)
+
+    from infermeter.mlperf.run import run as make
+
+    return _conclude(make(Job.of(options, spec), spec, progress), as_json, is_quick=options.quick)
 
 
-# Between the argument, and --json and --quiet.
-_OWN_PARAMS = run.params[1:-2]
 run.params += common.spec_flags(*_SPEC_NAMES, helps=_HELP)
 
 
@@ -149,13 +135,14 @@ def score(
     from infermeter.store.folder import RunFolder
 
     unsafe, progress = bool(unsafe_no_sandbox), Progress(quiet=quiet)
-    return _conclude(score_again(RunFolder(folder), list(datasets), allow_pickle, unsafe, published, progress), as_json)
+    results = score_again(RunFolder(folder), list(datasets), allow_pickle, unsafe, published, progress)
+    return _conclude(results, as_json, is_quick=bool(results.summary.mlperf and results.summary.mlperf.quick))
 
 
-def _conclude(results: "Results", as_json: bool) -> int:
+def _conclude(results: "Results", as_json: bool, *, is_quick: bool) -> int:
     common.show_results(results, as_json)
     status, summary = common.exit_status(results), results.summary
-    only_short = summary.mlperf and summary.mlperf.quick and summary.result == "unproven"
+    only_short = is_quick and summary.result == "unproven" and not summary.requests.failed
     return 0 if only_short and status == common.GATE_NOT_MET else status
 
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -90,7 +90,7 @@ def package(
     print_rows(rows + [(label, ", ".join(names)) for label, names in lacking.items() if names])
 
 
-def _read_fields(file: str | None) -> dict[str, Any]:
+def _read_fields(file: str | None) -> dict[str, object]:
     try:
         fields = json.loads(Path(file).expanduser().read_bytes()) if file else {}
     except (OSError, ValueError, RecursionError) as error:

@@ -19,7 +19,7 @@ from support.responses import whole
 
 from infermeter.energy import parts
 from infermeter.energy.facts import Channel, MeterInfo, Reading, Zero
-from infermeter.energy.meters import amd, command, macos, sampler, survey
+from infermeter.energy.meters import amd, command, macos, sampler, survey, web
 from infermeter.energy.meters.base import MeterError, Sensor, SensorValue, connect
 from infermeter.energy.recording import Recording
 from infermeter.errors import InfermeterError
@@ -365,6 +365,15 @@ def test_amds_mark_for_a_missing_field_is_no_reading():
 def test_an_exporter_that_gives_no_reading_says_why(mock, steps, problem):
     with pytest.raises(MeterError, match=problem):
         read(f"prometheus:{mock(models=lambda request: steps).url}")
+
+
+@pytest.mark.parametrize("start", [b"HTTP/1.1 200 OK\r\nX-Slow: ", b"HTTP/1.1 200 OK\r\n\r\nDCGM_FI_DEV_POWER_USAGE 3"])
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_an_exporter_that_drips_its_headers_or_its_page_is_given_up(mock, monkeypatch, start, scheme):
+    monkeypatch.setattr(web, "_WHOLE_WITHIN_S", 0.3)
+    trustme.CA().issue_cert("127.0.0.1").configure_cert(tls := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER))
+    server = mock(models=lambda request: [start, *[0.05, b"0"] * 400, CLOSE], tls=tls if scheme == "https" else None)
+    assert survey.attempt(MeterSource.parse(f"prometheus:{server.url},verify=no")).problem == "its answer does not end"
 
 
 def link(path):

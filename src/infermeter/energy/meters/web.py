@@ -1,9 +1,13 @@
 """GET from a meter's own host: no proxy and no redirect, so that a login goes nowhere else."""
 
+import contextlib
 import os
 import re
+import socket
 import ssl
-import time
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import httpx2
@@ -12,8 +16,10 @@ from infermeter.energy.meters.base import MeterError
 from infermeter.errors import reason
 from infermeter.spec.meters import MeterSource
 
-_PATIENCE_S = 10
+# The longest silence, and the longest that a whole answer may take.
+_PATIENCE_S, _WHOLE_WITHIN_S = 10, 11
 _MOST_BYTES = 64 * 2**20
+_ENDLESS = "its answer does not end"
 
 
 class NotFound(MeterError):
@@ -36,13 +42,13 @@ class Site:
         self._login_advice = "give USER:PASSWORD in the URL" + (f" or in ${login_variable}" if login_variable else "")
 
     def get(self, path: str) -> bytes:
-        deadline, body = time.monotonic() + _PATIENCE_S, bytearray()
+        url, body = f"{self._origin}/{path.removeprefix('/')}", bytearray()
         try:
-            with self._client.stream("GET", f"{self._origin}/{path.removeprefix('/')}") as response:
+            with _deadline() as trace, self._client.stream("GET", url, extensions={"trace": trace}) as response:
                 for piece in response.iter_raw():
                     body += piece
-                    if time.monotonic() > deadline or len(body) > _MOST_BYTES:
-                        raise MeterError("its answer does not end")
+                    if len(body) > _MOST_BYTES:
+                        raise MeterError(_ENDLESS)
         except (httpx2.NetworkError, httpx2.TimeoutException) as error:
             if untrusted := re.search(r"certificate verify failed: (.*?)\.? \(", str(error)):
                 raise MeterError(
@@ -56,6 +62,32 @@ class Site:
         if status != 200:
             raise (NotFound if status == 404 else MeterError)(f"it answered HTTP {status} for {path.partition('?')[0]}")
         return bytes(body)
+
+
+@contextlib.contextmanager
+def _deadline() -> Iterator[Callable[[str, Mapping[str, Any]], None]]:
+    """A `trace` for httpx that hangs up when the time is over. Its own timeout starts anew with every byte."""
+    expired = threading.Event()
+
+    def hang_up(sock: socket.socket) -> None:
+        expired.set()
+        with contextlib.suppress(OSError):
+            sock.shutdown(socket.SHUT_RDWR)
+
+    def trace(event: str, details: Mapping[str, Any]) -> None:
+        if event == "connection.connect_tcp.complete":
+            # A copy, since TLS takes the original over.
+            sock = stack.enter_context(details["return_value"].get_extra_info("socket").dup())
+            timer = threading.Timer(_WHOLE_WITHIN_S, hang_up, [sock])
+            stack.callback(timer.cancel)
+            timer.start()
+
+    with contextlib.ExitStack() as stack:
+        try:
+            yield trace
+        finally:
+            if expired.is_set():  # Also where the hang-up passed for the end of the body.
+                raise MeterError(_ENDLESS) from None
 
 
 def _tls(source: MeterSource) -> ssl.SSLContext:

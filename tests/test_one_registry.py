@@ -232,6 +232,16 @@ def test_a_tasks_bill_is_split_at_the_prices_of_the_model_that_answered():
     assert (parts.new_input, parts.answer) == pytest.approx((100e-6, 1000e-6))
 
 
+def test_a_tasks_bill_has_no_more_cached_tokens_than_input():
+    record = RequestRecord(
+        request_id="r", episode=0, sample=0, status="ok", due_ns=0, sent_ns=0, ended_ns=1, input_tokens=100,
+        cached_tokens=128, output_tokens=10, token_source="usage",
+    )  # fmt: skip
+    table = tables.from_records([record])
+    parts = explain(Columns(slim(table)), table, None, None, None).tokens
+    assert (parts.new_input, parts.cached_input) == (0, 100)
+
+
 def test_a_run_opens_with_options_that_are_gone_or_redacted():
     path = shutil.copytree(ROOT / "tests/fixtures/v1-kinds/graded", Path("run")) / "manifest.json"
     stored = json.loads(path.read_text())

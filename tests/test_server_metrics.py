@@ -182,6 +182,13 @@ def test_a_study_waits_until_the_server_has_dropped_what_was_given_up_on(mock, t
     assert next(busy, None) is None
 
 
+def test_a_log_that_cannot_be_read_is_named():
+    shutil.copytree(ROOT / "tests/fixtures/v1-complete", "run")
+    Path("run/server_metrics.jsonl").mkdir()
+    done = cli("report", "run")
+    assert done.returncode == 2 and "Cannot read run/server_metrics.jsonl" in done.stderr
+
+
 def test_the_first_format_is_read_even_if_cut_short():
     shutil.copytree(ROOT / "tests/fixtures/v1-complete", "run")
     Path("run/server_metrics.jsonl").write_bytes((ROOT / "tests/fixtures/v1-server_metrics.jsonl").read_bytes())

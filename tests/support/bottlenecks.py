@@ -9,7 +9,7 @@ from infermeter.model.manifest import Manifest, Outcome, ServerInfo, WorkloadInf
 from infermeter.servers.batching import BatchedRequest, Batcher, Costs
 from infermeter.store import tables
 from infermeter.store.folder import RunFolder
-from infermeter.telemetry import sampling, server_log
+from infermeter.telemetry import server_log
 from infermeter.telemetry.system import describe_system
 from support.records import MS, record
 
@@ -62,12 +62,12 @@ def planted(
     )  # fmt: skip
     table = with_derived(tables.from_records(records))
     tables.write_tables(folder, [table], table.schema)
-    log = sampling._Log(server_log.path_in(folder))
     for at in range(0, int(now), 250) if watched else ():
         _, running, waiting = next(state for state in states if state[0] >= at)
         values = {"num_requests_running": running, "num_requests_waiting": waiting}
         values["kv_cache_usage_perc"] = kv * running / costs.max_batch
-        log.add(server_log.Scrape(0, at * MS, at * MS, {f"vllm:{key}{{}}": own for key, own in values.items()}))
+        series = {f"vllm:{key}{{}}": own for key, own in values.items()}
+        server_log.append(folder, server_log.Scrape(0, at * MS, at * MS, series))
     return folder
 
 

@@ -12,7 +12,6 @@ from infermeter.errors import InfermeterError
 from infermeter.model.episode import Workload
 from infermeter.model.prices import Tariff
 from infermeter.model.records import RequestRecord
-from infermeter.spec import Spec
 from infermeter.spec.groups.judge import JudgeOptions
 from infermeter.wire.endpoint import Endpoint
 
@@ -40,7 +39,7 @@ class Budget:
     @classmethod
     def of(
         cls,
-        spec: Spec,
+        spec: JudgeOptions,
         tariff: Tariff | None,
         workload: Workload,
         endpoint: Endpoint,

@@ -17,13 +17,16 @@ from infermeter.model.finding import Doubt, Finding, counted
 from infermeter.model.prices import STANDARD, Rates, Tariff
 from infermeter.model.summary import MOST_FAILED_SHARE
 from infermeter.model.summary.spending import Cost, Energy
+from infermeter.spec.meter_kinds import ENERGY_UNITS
+from infermeter.store import tables
 
 # What a bill is worked out from.
 FIELDS = (
-    "status", "sent_ns", "http_status", "token_source", "input_tokens", "cached_tokens", "output_tokens",
-    "reasoning_tokens", "prompt_characters", "requested_input_tokens", "output_bytes", "model", *Served._fields,
+    *tables.REQUIRED, "status", "sent_ns", "http_status", "token_source", "input_tokens", "cached_tokens",
+    "output_tokens", "reasoning_tokens", "prompt_characters", "requested_input_tokens", "output_bytes", "model",
+    *Served._fields,
 )  # fmt: skip
-_JOULES_PER_KWH = 3.6e6
+_JOULES_PER_KWH = ENERGY_UNITS["kWh"]
 _MOST_ESTIMATED_SHARE = 0.1
 _CHARACTERS_A_TOKEN, _FEWEST_BYTES_A_TOKEN = 4, 3
 
@@ -63,42 +66,42 @@ class Bills:
         return float(np.nansum(self.usd))
 
 
-def bills(of_run: Tariff, records: pa.Table) -> Bills:
+def counts_reasoning_apart(records: pa.Table) -> bool:
     """OpenAI counts reasoning among the output. A provider that ever gives more reasoning than output does not."""
-    reasoned, wrote = (_numbers(records, name) for name in ("reasoning_tokens", "output_tokens"))
-    apart = bool((reasoned > wrote).any())
+    return bool((numbers(records, "reasoning_tokens") > numbers(records, "output_tokens")).any())
+
+
+def bills(of_run: Tariff, records: pa.Table) -> Bills:
+    reasoned, wrote = (numbers(records, name) for name in ("reasoning_tokens", "output_tokens"))
+    apart = counts_reasoning_apart(records)
     result = Bills(np.zeros(len(records)), np.ones(len(records), bool))
-    input_of, sizes = _input_estimator(records), _numbers(records, "output_bytes")
+    input_of, sizes = _input_estimator(records), numbers(records, "output_bytes")
     by_usage = pc.fill_null(pc.equal(records["token_source"], "usage"), False).to_numpy() & (sizes > 0)
     tokens_a_byte = float((wrote - np.nan_to_num(reasoned))[by_usage].sum() / max(1, sizes[by_usage].sum()))
     # A reply that had begun its answer had done its thinking, which does not show where the text is too short for it.
     is_unsent = by_usage.any() and sizes[by_usage].sum() < _FEWEST_BYTES_A_TOKEN * wrote[by_usage].sum()
     thought = float(np.nan_to_num(reasoned[by_usage]).mean()) if is_unsent else 0
-    rows = (row for batch in records.select(FIELDS).to_batches(10_000) for row in batch.to_pylist())
-    for index, row in enumerate(rows):
-        if row["sent_ns"] is None or was_refused(row["http_status"]):
+    for index, record in enumerate(tables.to_records(records.select(FIELDS))):
+        if record.sent_ns is None or was_refused(record.http_status):
             continue
-        input, cached, output, reasoning = (
-            row[f"{kind}_tokens"] or 0 for kind in ("input", "cached", "output", "reasoning")
-        )
-        served, tariff = Served(*(row[name] for name in Served._fields)), of_run.of(row["model"])
+        input: float = record.input_tokens or 0
+        output: float = record.output_tokens or 0
+        cached, reasoning = record.cached_tokens or 0, record.reasoning_tokens or 0
+        served, tariff = Served.of(record), of_run.of(record.model)
         rates, charged = tariff.rates(input, served.service_tier), tariff.as_charged and served.charged_usd is not None
         if not charged and (lacking := tariff.lacks(input, served.service_tier, served.speed)):
             result.unpriced.add(lacking)
             result.uncounted += 1
             result.usd[index], result.is_known[index] = np.nan, False
             continue
-        known = (input or not rates.input) and (row["token_source"] not in (None, "chunks") or not rates.output)
+        known = (input or not rates.input) and (record.token_source not in (None, "chunks") or not rates.output)
         known = known or charged
-        if not known and row["status"] != "ok" and row["http_status"]:  # It was accepted, so its prompt was read.
-            input = input or input_of(row["prompt_characters"], row["requested_input_tokens"])
-            output = (
-                max(output, (row["output_bytes"] or 0) * tokens_a_byte) + thought
-                if row["token_source"] == "chunks"
-                else output
-            )
-        result.uncounted += not known and row["status"] == "ok"
-        result.cut_short += not known and row["status"] != "ok"
+        if not known and record.status != "ok" and record.http_status:  # It was accepted, so its prompt was read.
+            input = input or input_of(record.prompt_characters, record.requested_input_tokens)
+            if record.token_source == "chunks":
+                output = max(output, (record.output_bytes or 0) * tokens_a_byte) + thought
+        result.uncounted += not known and record.status == "ok"
+        result.cut_short += not known and record.status != "ok"
         result.counted += bool(known)
         result.is_known[index] = known
         if rates.input and not charged:
@@ -119,11 +122,11 @@ def _unpriced_writes(tariff: Tariff, rates: Rates, served: Served) -> int:
 
 def _input_estimator(records: pa.Table) -> Callable[[int | None, int | None], float]:
     """From a prompt's characters, or the tokens that it aimed at, by the prompts that the server did count."""
-    sizes, counts = (_numbers(records, name) for name in ("prompt_characters", "input_tokens"))
+    sizes, counts = (numbers(records, name) for name in ("prompt_characters", "input_tokens"))
     pairs, usual = ~np.isnan(sizes + counts), counts[~np.isnan(counts)]
     slope, base = 1 / _CHARACTERS_A_TOKEN, 0.0
     if pairs.any():
-        slope, base = float(counts[pairs].sum() / max(1, sizes[pairs].sum())), 0.0
+        slope = float(counts[pairs].sum() / max(1, sizes[pairs].sum()))
         if sizes[pairs].std() > 0.1 * sizes[pairs].mean():
             slope, base = np.polyfit(sizes[pairs], counts[pairs], 1).tolist()
     return lambda size, aimed: (
@@ -131,9 +134,9 @@ def _input_estimator(records: pa.Table) -> Callable[[int | None, int | None], fl
     )
 
 
-def _numbers(records: pa.Table, name: str) -> Floats:
-    numbers: Floats = records[name].cast(pa.float64()).to_numpy()
-    return numbers
+def numbers(records: pa.Table, name: str) -> Floats:
+    values: Floats = records[name].cast(pa.float64()).to_numpy()
+    return values
 
 
 def by_token(

@@ -32,22 +32,24 @@ def build(folder: RunFolder, analysis: Analysis, summary: Summary) -> Section | 
             alike = analysis.spec.samples_alike(manifest.workload.about.task)
             tasks = Tasks.of(columns, scores := tables.read_table(folder.scores, ["request_id", "passed"]), alike)
         energy = measure(folder, analysis, tasks, is_priced="kwh" in prices)
-        if manifest.tariff:
+        if manifest.tariff or of_agent:
             measured, superseded, warmup = spent.billable(folder)
+        if manifest.tariff:
             cost = by_token(manifest.tariff, measured, superseded, warmup, analysis, tasks)
         elif prices:
             cost = by_time(prices, energy.figures, energy.shares, analysis, tasks)
         if of_agent:
-            billable = pa.concat_tables(spent.billable(folder)[:2])
+            billable = pa.concat_tables([measured, superseded])
             summary.task_bill = task_bill.explain(columns, billable, manifest.tariff, cost.shares, scores)
     if summary.whole_run:
         summary.whole_run.fill(energy.whole_run | cost.whole_run)
     summary.energy, summary.cost = energy.figures, cost.figures
+    lines = wording.lines(summary)
     return Section(
         findings=[*energy.findings, *cost.findings, *_overspent(summary.cost, analysis.spec.max_cost)],
-        lines=wording.lines(summary),
+        lines=lines,
         tiles=wording.tiles(summary),
-        template="spending.html" if wording.lines(summary) else None,
+        template="spending.html" if lines else None,
         context=wording.context(summary, prices, manifest.tariff),
         save=partial(spent.write, folder, columns.table["request_id"], energy.shares, cost.shares),
         charts=[wording.power_chart(energy.chosen)] if energy.chosen else [],

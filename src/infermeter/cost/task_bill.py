@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from infermeter.analysis.columns import Columns, Floats, Mask
 from infermeter.analysis.task_times import TaskTimes
 from infermeter.cost.billing import Served, bill_parts
+from infermeter.cost.figures import counts_reasoning_apart, numbers
 from infermeter.model.finding import counted
 from infermeter.model.prices import Tariff
 from infermeter.model.summary.spending import BillParts, CacheBreaks, TaskBill
@@ -25,10 +26,10 @@ def explain(
     if not (tasks := int(TaskTimes.of(columns, columns.failed).ended.sum())):
         return None
     input, cached, output, reasoning = (
-        np.nan_to_num(billable[f"{kind}_tokens"].cast(pa.float64()).to_numpy())
-        for kind in ("input", "cached", "output", "reasoning")
+        np.nan_to_num(numbers(billable, f"{kind}_tokens")) for kind in ("input", "cached", "output", "reasoning")
     )
-    ok, apart = np.append(columns.ok, np.zeros(len(billable) - len(columns), bool)), bool((reasoning > output).any())
+    cached, apart = np.minimum(cached, input), counts_reasoning_apart(billable)
+    ok = np.append(columns.ok, np.zeros(len(billable) - len(columns), bool))
     tokens = np.array([input - cached, cached, reasoning, output - reasoning * (not apart)])
     is_counted = not np.isnan(columns["input_tokens"] + columns["output_tokens"])[columns.ok].any()
     bill, saving = TaskBill(tokens=_means(tokens, ok, tasks) if is_counted else None), None
@@ -61,11 +62,11 @@ def _means(parts: Floats, ok: Mask, tasks: int) -> BillParts:
 def _cache_breaks(columns: Columns, saving: Floats | None) -> CacheBreaks | None:
     """`saving` is what a token of each request costs less if it is cached."""
     input, cached, missed = columns["input_tokens"], columns["cached_tokens"], np.zeros(len(columns))
-    counted_ = np.flatnonzero(columns.ok & ~np.isnan(input + cached))
-    counted_ = counted_[np.lexsort((columns["turn"][counted_], columns["episode"][counted_]))]
-    row_of = {(columns["episode"][row], columns["turn"][row]): row for row in counted_}
+    rows = np.flatnonzero(columns.ok & ~np.isnan(input + cached))
+    rows = rows[np.lexsort((columns["turn"][rows], columns["episode"][rows]))]
+    row_of = {(columns["episode"][row], columns["turn"][row]): row for row in rows}
     has_hit, first_steps = set[float](), dict[float, int]()
-    for previous, row in zip([None, *counted_], counted_, strict=False):
+    for previous, row in zip([None, *rows], rows, strict=False):
         episode = columns["episode"][row]
         parent = row_of.get((episode, columns["follows"][row]))
         # An agent that rewrites its history continues no turn, but its context still grows.

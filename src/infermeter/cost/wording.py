@@ -45,13 +45,14 @@ def lines(summary: Summary) -> list[tuple[str, str]]:
     rows = []
     if energy := summary.energy:
         power = _phrases(_watts, {"mean": energy.mean_watts, "peak": energy.peak_watts, "idle": energy.idle_watts})
-        each = _phrases(
-            joules, {"per request": energy.joules_per_request, "per output token": energy.joules_per_output_token}
-        )
-        each += _phrases(joules, {"per input": energy.joules_per_input})
+        per = {
+            "per request": energy.joules_per_request,
+            "per output token": energy.joules_per_output_token,
+            "per input": energy.joules_per_input,
+        }
         rows += [
             (_label("Energy", energy), [f"{joules(energy.joules)} ({boundary(energy)})", *power]),
-            ("", [*each, *_phrases(plain, {"tokens/J": energy.output_tokens_per_joule})]),
+            ("", [*_phrases(joules, per), *_phrases(plain, {"tokens/J": energy.output_tokens_per_joule})]),
             ("", _per_pass(joules, energy.joules_per_passed_task, energy.joules_per_passed_task_interval)),
         ]
     if cost := summary.cost:

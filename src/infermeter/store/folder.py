@@ -8,7 +8,7 @@ import shutil
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import msgspec
 
@@ -135,10 +135,8 @@ class RunFolder:
             return manifest
         except (FileNotFoundError, NotADirectoryError):
             problem = "has no manifest.json" if self.path.exists() else "does not exist"
-            if inside := next(
-                (manifest_path for depth in (1, 2) for manifest_path in self.path.glob("*/" * depth + "manifest.json")),
-                None,
-            ):
+            nested = itertools.chain(self.path.glob("*/manifest.json"), self.path.glob("*/*/manifest.json"))
+            if inside := next(nested, None):
                 problem = f"holds several runs, such as {inside.parent}"
             if inside and any((self.path / f"{kind}.json").exists() for kind in RESUMED_BY_OUT):
                 problem += ". To go on with them, give the command that made it, with this --out"
@@ -175,5 +173,5 @@ def write_bytes(path: Path, content: bytes) -> None:
         temporary.write_bytes(content)
 
 
-def write_json(path: Path, value: Any) -> None:
+def write_json(path: Path, value: object) -> None:
     write_bytes(path, msgspec.json.format(msgspec.json.encode(value)) + b"\n")

@@ -49,7 +49,7 @@ _RECORD = msgspec.inspect.type_info(RequestRecord)
 assert isinstance(_RECORD, msgspec.inspect.StructType)
 SCHEMA = pa.schema([(field.name, _arrow_type(field.type)) for field in _RECORD.fields])
 _PACKED = {field.name for field in _RECORD.fields if isinstance(field.type, msgspec.inspect.BytesType)}
-_REQUIRED = [field.name for field in _RECORD.fields if field.required]
+REQUIRED = [field.name for field in _RECORD.fields if field.required]
 _DEFAULTS: dict[str, Any] = {
     field.name: [] if field.default_factory is list or field.name in _PACKED else field.default
     for field in _RECORD.fields
@@ -142,6 +142,11 @@ def read_measured(folder: RunFolder, outcome: Outcome, columns: Sequence[str]) -
 
 def from_records(records: Sequence[RequestRecord]) -> pa.Table:
     return pa.table([_column(field, list(map(attrgetter(field.name), records))) for field in SCHEMA], SCHEMA)
+
+
+def to_records(table: pa.Table) -> Iterator[RequestRecord]:
+    """It has the `REQUIRED` fields, and any others. What a record holds packed comes as a list."""
+    return (RequestRecord(**row) for batch in table.to_batches(_BATCH_ROWS) for row in batch.to_pylist())
 
 
 def _column(field: pa.Field, values: list[Any]) -> pa.Array:
@@ -243,18 +248,23 @@ def read_records(path: Path, fields: Sequence[str], only: Sequence[str] | None =
 
     `only` has the ids of the requests that are wanted.
     """
-    columns = list(dict.fromkeys([*_REQUIRED, *fields]))
     if only is None:
-        rows = (row for batch in read_batches(path, columns) for row in batch.to_pylist())
-        return (RequestRecord(**row) for row in rows)
+        return (record for batch in read_batches(path, _with_required(fields)) for record in to_records(batch))
     is_wanted = pc.is_in(read_table(path, ["request_id"])["request_id"], pa.array(only, pa.string()))
-    return (RequestRecord(**row) for row in read_rows(path, np.flatnonzero(is_wanted.to_numpy()).tolist(), columns))
+    return iter(records_at(path, np.flatnonzero(is_wanted.to_numpy()).tolist(), fields))
+
+
+def records_at(path: Path, indices: Sequence[int], fields: Sequence[str]) -> list[RequestRecord]:
+    return [RequestRecord(**row) for row in read_rows(path, indices, _with_required(fields))]
+
+
+def _with_required(fields: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys([*REQUIRED, *fields]))
 
 
 def last_of_episodes(path: Path, fields: Sequence[str]) -> Iterator[RequestRecord]:
-    table = read_table(path, list(dict.fromkeys([*_REQUIRED, "turn", *fields])))
-    last = table.take(last_places(table))
-    return (RequestRecord(**row) for batch in last.to_batches(_BATCH_ROWS) for row in batch.to_pylist())
+    table = read_table(path, _with_required(["turn", *fields]))
+    return to_records(table.take(last_places(table)))
 
 
 def last_places(records: pa.Table) -> Any:

@@ -14,7 +14,7 @@ from infermeter.model.finding import counted
 from infermeter.model.summary import Summary
 from infermeter.model.summary.diagnosis import Bottleneck, Cause
 from infermeter.render.text import milliseconds
-from infermeter.telemetry import server_findings
+from infermeter.telemetry.server_findings import MORE_MEMORY, largest_batch, mean_queue_ms
 from infermeter.telemetry.server_history import ServerHistory
 
 _FEWEST_REQUESTS, _FEWEST_READINGS = 20, 3
@@ -124,30 +124,28 @@ def _in_server(
     figures, waiting = summary.server_metrics, history.gauge("waiting")
     most_ms = float(phases.wait.mean() - phases.wait.min())
     if not (figures and figures.waiting) or waiting is None:
-        yield from _growing_queue(analysis, phases)
+        yield from _growing_queue(analysis, columns, phases)
         return
-    queued = (waiting >= server_findings.largest_batch(analysis)) & (history.seconds > 0)
-    lost_ms = min(most_ms, server_findings.mean_queue_ms(analysis, figures)) * (queued.sum() >= _FEWEST_READINGS)
+    queued = (waiting >= largest_batch(analysis)) & (history.seconds > 0)
+    lost_ms = min(most_ms, mean_queue_ms(analysis, figures)) * (queued.sum() >= _FEWEST_READINGS)
     kv, running = history.gauge("kv_use"), history.gauge("running")
     said = f"Up to {figures.waiting.max:,.0f} waited in the server's queue"
-    more_memory = "Give the server more memory for its KV cache, or lower the load or the lengths."
     if (preempted := figures.preemptions or 0) >= _MANY_PREEMPTED * len(analysis.columns):
         evidence = f"The server ran out of KV cache and set requests aside {counted(preempted, 'time')}. {said}."
-        yield _Suspect("kv_cache", lost_ms + _slower_writing_ms(columns), evidence, more_memory)
+        yield _Suspect("kv_cache", lost_ms + _slower_writing_ms(columns), evidence, MORE_MEMORY)
     elif lost_ms and kv is not None and (usual := float(np.median(kv[queued]))) >= _FULL_KV:
-        yield _Suspect("kv_cache", lost_ms, f"{said}, while its KV cache was {usual:.0%} full.", more_memory)
+        yield _Suspect("kv_cache", lost_ms, f"{said}, while its KV cache was {usual:.0%} full.", MORE_MEMORY)
     elif lost_ms:
         if running is not None and np.mean(running[queued] == running.max()) > 0.5:
             said += f", while it never ran more than {running.max():,.0f} at once"
         yield _Suspect("queue", lost_ms, f"{said}.", "Lower the load, or let the server run more requests at once.")
 
 
-def _growing_queue(analysis: Analysis, phases: Phases) -> Iterator[_Suspect]:
+def _growing_queue(analysis: Analysis, columns: Columns, phases: Phases) -> Iterator[_Suspect]:
     """Without the server's figures, only waits that rise under a steady rate show a queue."""
     if analysis.trend.kind != "growing" or not phases.output.any():
         return
-    kept = analysis.columns.ok & ~analysis.cold
-    fifths = np.array_split(phases.wait[np.argsort(analysis.columns["due_ns"][kept], kind="stable")], 5)
+    fifths = np.array_split(phases.wait[np.argsort(columns["due_ns"], kind="stable")], 5)
     early, late = float(np.median(fifths[0])), float(np.median(fifths[-1]))
     yield _Suspect(
         "queue",

@@ -1,11 +1,11 @@
 """Where the time went: the likely bottleneck, the slowest requests, and a waterfall beside the server's figures."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import NDArray
 
 from infermeter.analysis.analysis import Analysis
 from infermeter.analysis.phases import Phases
+from infermeter.model.records import RequestRecord
 from infermeter.model.summary import Summary
 from infermeter.model.summary.diagnosis import Bottleneck, SlowRequest
 from infermeter.render.chart import Chart, Series
@@ -23,7 +23,7 @@ _NAMES = {
     "queue": "The server's queue", "kv_cache": "The KV cache", "prefill": "Reading prompts",
     "decode": "Writing many replies at once", "cap": "The cap of --concurrency",
 }  # fmt: skip
-_STORED = ("request_id", "status", "error", "input_tokens", "cached_tokens", "output_tokens")
+_FIELDS = ("status", "error", "input_tokens", "cached_tokens", "output_tokens", "chunk_us", "blurred_chunks")
 
 
 def build(folder: RunFolder, analysis: Analysis, summary: Summary) -> Section | None:
@@ -32,8 +32,8 @@ def build(folder: RunFolder, analysis: Analysis, summary: Summary) -> Section | 
     if not len(ended := np.flatnonzero(~np.isnan(total))):
         return None
     slowest = ended[np.argsort(-total[ended], kind="stable")[:_SLOWEST]].tolist()
-    rows = tables.read_rows(folder.requests, slowest, [*_STORED, "chunk_us", "blurred_chunks"])
-    summary.slowest = [_slow(analysis, phases, history, *each) for each in zip(slowest, rows, strict=True)]
+    records = tables.records_at(folder.requests, slowest, _FIELDS)
+    summary.slowest = [_slow(analysis, phases, history, *each) for each in zip(slowest, records, strict=True)]
     summary.bottleneck = limiting = bottleneck.find(analysis, summary, history, phases)
     return Section(
         lines=[("Bottleneck", f"{_NAMES[limiting.cause]}, most likely. {limiting.evidence}")] if limiting else [],
@@ -52,21 +52,25 @@ def _in_words(limiting: Bottleneck) -> dict[str, str]:
     }
 
 
-def _slow(analysis: Analysis, phases: Phases, history: ServerHistory, index: int, row: dict[str, Any]) -> SlowRequest:
+def _slow(analysis: Analysis, phases: Phases, history: ServerHistory, index: int, record: RequestRecord) -> SlowRequest:
     columns = analysis.columns
     sent_ns, ended_ns, server = columns["sent_ns"][index], columns["ended_ns"][index], int(columns["server"][index])
-    readings = history.of_server(server) if server in history.places else []
+    readings = history.by_server.get(server, [])
     during = [scrape.values for scrape in readings if sent_ns <= scrape.asked_ns and scrape.at_ns <= ended_ns]
     waiting, kv = (
         [reading for values in during if (reading := server_names.of(n, values))] for n in ("waiting", "kv_use")
     )
     # A blurred chunk's time is only a bound, so the gaps on either side of it are not known.
-    times_ms = np.array(row["chunk_us"], float) / 1e3
-    times_ms[row["blurred_chunks"]] = np.nan
-    figures = {name: row[name] for name in _STORED if not (columns.is_batched and name == "output_tokens")}
-    figures |= {f"{name}_ms": float(phase[index]) for name, phase in phases._asdict().items()}
+    times_ms = np.array(record.chunk_us, float) / 1e3
+    times_ms[list(record.blurred_chunks)] = np.nan
     return SlowRequest(
-        **figures,
+        request_id=record.request_id,
+        status=str(record.status),
+        error=record.error,
+        input_tokens=record.input_tokens,
+        cached_tokens=record.cached_tokens,
+        output_tokens=None if columns.is_batched else record.output_tokens,
+        **{f"{name}_ms": float(phase[index]) for name, phase in phases._asdict().items()},
         due_s=float(columns["due_ns"][index]) / 1e9,
         total_ms=float(sum(phase[index] for phase in phases)),
         longest_gap_ms=max((gap for gap in np.diff(times_ms).tolist() if gap == gap), default=None),
@@ -109,7 +113,7 @@ def _table(slowest: list[SlowRequest]) -> Table:
     return Table.of_columns("The slowest requests", columns, None, note)
 
 
-def _waterfall(analysis: Analysis, phases: Phases, ended: Any, slowest: list[int]) -> Chart:
+def _waterfall(analysis: Analysis, phases: Phases, ended: NDArray[np.intp], slowest: list[int]) -> Chart:
     """A bar for each request, from the top down in the order of their starts."""
     columns, total = analysis.columns, phases.total
     starts_s = columns["ended_ns"] / 1e9 - total / 1e3

@@ -1,7 +1,7 @@
 """Which processes listen on a port of this machine, of those that we may look at."""
 
 import contextlib
-from collections.abc import Container
+from collections.abc import Collection, Container
 
 import psutil
 
@@ -15,3 +15,11 @@ def listeners(port: int, programs: Container[str] | None = None) -> dict[psutil.
             if any(socket.status == psutil.CONN_LISTEN and socket.laddr.port == port for socket in sockets):
                 programs_of[process] = process.name()
     return programs_of
+
+
+def with_descendants(roots: Collection[psutil.Process]) -> set[psutil.Process]:
+    family = set(roots)
+    for root in roots:
+        with contextlib.suppress(psutil.Error):
+            family.update(root.children(recursive=True))
+    return family

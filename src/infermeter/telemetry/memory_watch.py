@@ -12,7 +12,7 @@ import psutil
 
 from infermeter.model.manifest import FORMAT_VERSION
 from infermeter.store.folder import RunFolder, write_json
-from infermeter.telemetry.listeners import listeners
+from infermeter.telemetry.listeners import listeners, with_descendants
 from infermeter.telemetry.locality import why_elsewhere
 from infermeter.telemetry.memory import Memory, path_in
 from infermeter.wire.endpoint import Address
@@ -54,25 +54,17 @@ def _find_server(address: Address) -> tuple[set[psutil.Process], str | None]:
 
 def _watch(owners: set[psutil.Process], memory: Memory, ended: threading.Event) -> None:
     """The kernel's own mark catches a peak between readings, but counts only if it was set during the run."""
-    family, last, turn = _family(owners), False, 0
+    family, last, turn = with_descendants(owners), False, 0
     marks_before = {process: _resident(process)[1] for process in family}
     while owners and not last:
         last, turn = ended.wait(_EVERY_S), turn + 1
         if last or turn % _READINGS_PER_LOOK == 0:  # Finding the children reads every process of the machine.
-            family = _family(owners)
+            family = with_descendants(owners)
         readings = {process: _resident(process) for process in family}
         marks = [mark for process, (_, mark) in readings.items() if mark > marks_before.get(process, 0)]
         if (peak := max([sum(now for now, _ in readings.values()), *marks])) > (memory.peak_bytes or 0):
             memory.peak_bytes, memory.processes = peak, sum(bool(now) for now, _ in readings.values())
-    memory.uses_gpu = any(map(_uses_gpu, _family(owners)))
-
-
-def _family(owners: set[psutil.Process]) -> set[psutil.Process]:
-    family = set(owners)
-    for owner in owners:
-        with contextlib.suppress(psutil.Error):
-            family.update(owner.children(recursive=True))
-    return family
+    memory.uses_gpu = any(map(_uses_gpu, with_descendants(owners)))
 
 
 def _resident(process: psutil.Process) -> tuple[int, int]:

@@ -6,12 +6,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from pathlib import Path
-
-import msgspec
 
 from infermeter.errors import InfermeterError
-from infermeter.model.manifest import FORMAT_VERSION
 from infermeter.spec import Spec
 from infermeter.store.folder import RunFolder
 from infermeter.telemetry import server_log, server_names
@@ -40,15 +36,32 @@ def sampling(
 
     `zero_ns` gives the monotonic instant that the records count from, once the measured phase has one.
     """
-    ended, log = threading.Event(), _Log(server_log.path_in(folder))
+    ended = threading.Event()
+
+    def follow(server: int, source: Source, before: Values) -> None:
+        read_ns = time.monotonic_ns()
+        while (zero := zero_ns()) is None:
+            if ended.wait(_WARMUP_POLL_S) and zero_ns() is None:
+                return
+
+        def read(*, first: bool = False, last: bool = False) -> None:
+            asked_ns, values = time.monotonic_ns(), source()
+            server_log.append(folder, Scrape(server, asked_ns - zero, time.monotonic_ns() - zero, values, first, last))
+
+        if spec.warmup:
+            read(first=True)
+        else:
+            server_log.append(folder, Scrape(server, read_ns - zero, read_ns - zero, before, first=True))
+        readings = 0
+        while not ended.wait(_EARLY_EVERY_S if readings < _EARLY_READINGS else _EVERY_S):
+            read()
+            readings += 1
+        time.sleep(_SETTLE_S)
+        read(last=True)
+
     threads = [
-        threading.Thread(
-            target=_Sampler(index, source, log, zero_ns, ended).run,
-            args=(values, bool(spec.warmup)),
-            name="infermeter-metrics",
-            daemon=True,
-        )
-        for index, (source, values) in _sources(spec, servers).items()
+        threading.Thread(target=follow, args=(server, source, before), name="infermeter-metrics", daemon=True)
+        for server, (source, before) in _sources(spec, servers).items()
     ]
     for thread in threads:
         thread.start()
@@ -72,7 +85,7 @@ def wait_until_idle(spec: Spec, servers: Sequence[Server], within_s: float) -> b
 
 
 def _held(values: Values) -> float:
-    return sum(sum(server_names.of(name, values).values()) for name in ("running", "waiting"))
+    return server_names.total("running", values) + server_names.total("waiting", values)
 
 
 def _sources(spec: Spec, servers: Sequence[Server]) -> dict[int, tuple[Source, Values]]:
@@ -107,42 +120,3 @@ def _scrape(route: Callable[[], tuple[int, bytes]], scrub: Callable[[str], str])
     except InfermeterError:
         return {}
     return {scrub(key): value for key, value in server_names.parse(page).items()} if status == 200 else {}
-
-
-class _Log:
-    def __init__(self, path: Path) -> None:
-        self._path, self._lock = path, threading.Lock()
-
-    def add(self, scrape: Scrape) -> None:
-        """A full disk is for the run's own log to report."""
-        with self._lock, contextlib.suppress(OSError), self._path.open("ab") as file:
-            header = b"" if file.tell() else msgspec.json.encode(server_log.Header(FORMAT_VERSION))
-            file.write(b"%b\n%b" % (header, msgspec.json.encode(scrape)))
-
-
-class _Sampler:
-    def __init__(
-        self, index: int, source: Source, log: _Log, zero_ns: Callable[[], int | None], ended: threading.Event
-    ) -> None:
-        self._place, self._source, self._log, self._zero_ns, self._ended = index, source, log, zero_ns, ended
-
-    def run(self, before: Values, warmup: bool) -> None:
-        read_ns = time.monotonic_ns()
-        while (zero_ns := self._zero_ns()) is None:
-            if self._ended.wait(_WARMUP_POLL_S) and self._zero_ns() is None:
-                return
-        if warmup:
-            self._read(zero_ns, first=True)
-        else:
-            self._log.add(Scrape(self._place, read_ns - zero_ns, read_ns - zero_ns, before, first=True))
-        readings = 0
-        while not self._ended.wait(_EARLY_EVERY_S if readings < _EARLY_READINGS else _EVERY_S):
-            self._read(zero_ns)
-            readings += 1
-        time.sleep(_SETTLE_S)
-        self._read(zero_ns, last=True)
-
-    def _read(self, zero_ns: int, *, first: bool = False, last: bool = False) -> None:
-        asked_ns = time.monotonic_ns()
-        values = self._source()
-        self._log.add(Scrape(self._place, asked_ns - zero_ns, time.monotonic_ns() - zero_ns, values, first, last))

@@ -1,18 +1,20 @@
 """What the server's own metrics explain about a run."""
 
+import itertools
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from infermeter.analysis import timeline
 from infermeter.analysis.analysis import Analysis
+from infermeter.analysis.columns import Floats
 from infermeter.model.finding import Finding, counted
 from infermeter.model.summary.server import ServerMetrics
 from infermeter.render.text import milliseconds
 from infermeter.telemetry import server_names
 from infermeter.telemetry.server_history import ServerHistory
 
+MORE_MEMORY = "Give the server more memory for its KV cache, or lower the load or the lengths."
 _FULL_KV = 0.95
 _QUEUED_SHARE = 0.3
 # How long after a request has ended a server's gauge may still count it.
@@ -78,16 +80,15 @@ def _other_client(analysis: Analysis, history: ServerHistory, figures: ServerMet
 
 def _rounding(history: ServerHistory) -> float:
     """llama.cpp prints six significant figures."""
-    last = (history.of_server(server)[-1].values for server in history.places)
-    return 1e-5 * sum(sum(server_names.of("output_tokens", values).values()) for values in last)
+    return 1e-5 * sum(server_names.total("output_tokens", each[-1].values) for each in history.by_server.values())
 
 
-def _extra_requests(analysis: Analysis, history: ServerHistory) -> Any:
+def _extra_requests(analysis: Analysis, history: ServerHistory) -> Floats:
     """At each reading, how many more requests the server held than we had in flight at any time just before."""
     starts, ends = timeline.spans_s(analysis.columns)
     at_starts = timeline.open_at_starts(starts, ends)
     extra, batch = [], largest_batch(analysis)
-    for scrape in (scrape for server in history.places for scrape in history.of_server(server)):
+    for scrape in itertools.chain(*history.by_server.values()):
         held = server_names.of("running", scrape.values) | server_names.of("waiting", scrape.values)
         since, until = scrape.asked_ns / 1e9 - _GAUGE_LAG_S, scrape.at_ns / 1e9
         # SGLang's gauges stand still for many seconds at a time.
@@ -99,14 +100,13 @@ def _extra_requests(analysis: Analysis, history: ServerHistory) -> Any:
 
 
 def _memory(analysis: Analysis, history: ServerHistory, figures: ServerMetrics) -> Iterator[Finding]:
-    advice = "Give the server more memory for its KV cache, or lower the load or the lengths."
     fullest = figures.kv_use.max if figures.kv_use else 0
     if preempted := figures.preemptions:
         message = f"The server ran out of KV cache and set requests aside {counted(preempted, 'time')}, stalling them."
-        yield Finding("preemptions", "warning", message, advice, {"preemptions": preempted})
+        yield Finding("preemptions", "warning", message, MORE_MEMORY, {"preemptions": preempted})
     elif fullest >= _FULL_KV:
         message = f"The server's KV cache was up to {fullest:.0%} full, so memory limits the requests that run at once."
-        yield Finding("kv_cache_full", "info", message, advice, {"kv_use": fullest})
+        yield Finding("kv_cache_full", "info", message, MORE_MEMORY, {"kv_use": fullest})
 
 
 def _gaps(analysis: Analysis, history: ServerHistory, figures: ServerMetrics) -> Iterator[Finding]:

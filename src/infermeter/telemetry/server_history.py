@@ -17,30 +17,27 @@ _SHARES = ("kv_use", "accept_length", "accept_rate")
 class ServerHistory:
     def __init__(self, scrapes: Sequence[Scrape], *, counted: bool = True) -> None:
         """Without `counted` there are only gauges, as for a resumed run, of which one stretch was watched."""
-        self._servers: dict[int, list[Scrape]] = defaultdict(list)
+        # The readings that had an answer, by the server's place among the URLs.
+        self.by_server: dict[int, list[Scrape]] = {}
         for scrape in scrapes:
             if scrape.values:
-                self._servers[scrape.server].append(scrape)
-        self.readings = sum(map(len, self._servers.values()))
+                self.by_server.setdefault(scrape.server, []).append(scrape)
+        self.readings = sum(map(len, self.by_server.values()))
         self.missed = len(scrapes) - self.readings
-        self.places = list(self._servers)
         # The instants of the curves, in seconds: the readings of the server that has the most.
-        self.seconds = _seconds(max(self._servers.values(), key=len, default=[]))
-        falls = [sum(map(_fell, scrapes, scrapes[1:])) for scrapes in self._servers.values()]
+        self.seconds = _seconds(max(self.by_server.values(), key=len, default=[]))
+        falls = [sum(map(bool, map(_restarted, each, each[1:]))) for each in self.by_server.values()]
         self.resets, self.erratic = sum(falls), max(falls, default=0) > _MOST_RESETS
         self._counted = counted and not self.erratic
         # Whether the counters cover the measured requests from first to last.
         self.whole = not self.resets and all(
-            scrapes[0].first and scrapes[-1].last for scrapes in self._servers.values()
+            scrapes[0].first and scrapes[-1].last for scrapes in self.by_server.values()
         )
-
-    def of_server(self, index: int) -> list[Scrape]:
-        return self._servers[index]
 
     def gauge(self, name: str) -> Floats | None:
         """At each of `seconds`, over all engines: the sum of a count, and the mean of a share."""
         curves = []
-        for scrapes in self._servers.values():
+        for scrapes in self.by_server.values():
             known = [(scrape, reading) for scrape in scrapes if (reading := server_names.of(name, scrape.values))]
             if known:
                 values = [sum(reading.values()) / (len(reading) if name in _SHARES else 1) for _, reading in known]
@@ -51,7 +48,7 @@ class ServerHistory:
     def counter(self, name: str) -> Floats | None:
         """What a counter had gained by each of `seconds`. The last value is the whole gain."""
         curves = []
-        for scrapes in self._servers.values():
+        for scrapes in self.by_server.values():
             if gains := self._gains(name, scrapes):
                 gained = np.cumsum(np.sum(list(gains.values()), axis=0))
                 curves.append(np.append(np.interp(self.seconds[:-1], _seconds(scrapes), gained), gained[-1]))
@@ -61,7 +58,7 @@ class ServerHistory:
         return None if (curve := self.counter(name)) is None else float(curve[-1])
 
     def gained_by_series(self, name: str) -> list[tuple[str, float]]:
-        each = (self._gains(name, scrapes) for scrapes in self._servers.values())
+        each = (self._gains(name, scrapes) for scrapes in self.by_server.values())
         return [(key, sum(steps)) for gains in each for key, steps in gains.items()]
 
     def _gains(self, name: str, scrapes: list[Scrape]) -> dict[str, list[float]]:
@@ -69,8 +66,7 @@ class ServerHistory:
         gains: dict[str, list[float]] = defaultdict(lambda: [0.0] * len(scrapes))
         latest: dict[str, float] = {}
         for index, scrape in enumerate(scrapes if self._counted else ()):
-            if index and _fell(scrapes[index - 1], scrape):
-                restarted = _restarted(scrapes[index - 1], scrape)
+            if index and (restarted := _restarted(scrapes[index - 1], scrape)):
                 latest = {key: value for key, value in latest.items() if _engine(key) not in restarted}
             for key, value in server_names.of(name, scrape.values).items():
                 before = latest.get(key, 0.0)
@@ -93,7 +89,3 @@ def _restarted(earlier: Scrape, later: Scrape) -> set[str]:
     """When one of an engine's counters has fallen they all began anew, even one that has passed its old value."""
     counted = (key for key in later.values if key.partition("{")[0].endswith(("_total", "_sum", "_count")))
     return {_engine(key) for key in counted if later.values[key] < earlier.values.get(key, 0)}
-
-
-def _fell(earlier: Scrape, later: Scrape) -> bool:
-    return bool(_restarted(earlier, later))

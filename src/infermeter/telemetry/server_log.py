@@ -1,12 +1,16 @@
 """server_metrics.jsonl: a header, then a line for each time that a server's metrics were read."""
 
 import contextlib
+import threading
 from pathlib import Path
 
 import msgspec
 
+from infermeter.model.manifest import FORMAT_VERSION
 from infermeter.store.folder import RunFolder
-from infermeter.store.versions import check_version
+from infermeter.store.lines import read_lines
+
+_WRITING = threading.Lock()
 
 
 class Header(msgspec.Struct):
@@ -26,20 +30,19 @@ class Scrape(msgspec.Struct, omit_defaults=True):
     last: bool = False
 
 
-def path_in(folder: RunFolder) -> Path:
+def _path_in(folder: RunFolder) -> Path:
     return folder.path / "server_metrics.jsonl"
 
 
+def append(folder: RunFolder, scrape: Scrape) -> None:
+    """Any thread may. A full disk is for the run's own log to report."""
+    with _WRITING, contextlib.suppress(OSError), _path_in(folder).open("ab") as file:
+        header = b"" if file.tell() else msgspec.json.encode(Header(FORMAT_VERSION))
+        file.write(b"%b\n%b" % (header, msgspec.json.encode(scrape)))
+
+
 def read(folder: RunFolder) -> list[Scrape]:
-    """A line that a kill cut short is left out."""
-    try:
-        first, *lines = path_in(folder).read_bytes().splitlines()
-        version = msgspec.json.decode(first, type=Header).format_version
-    except (FileNotFoundError, ValueError, msgspec.MsgspecError):
+    path = _path_in(folder)
+    if not next(read_lines(path, msgspec.json.Decoder(Header)), None):  # Which checks the version.
         return []
-    check_version(path_in(folder), version)
-    scrapes = []
-    for line in lines:
-        with contextlib.suppress(msgspec.MsgspecError, ValueError):
-            scrapes.append(msgspec.json.decode(line, type=Scrape))
-    return scrapes
+    return [scrape for _, scrape in read_lines(path, msgspec.json.Decoder(Scrape))]

@@ -57,6 +57,10 @@ def parse(page: bytes) -> dict[str, float]:
     return values
 
 
+def total(quantity: str, values: dict[str, float]) -> float:
+    return sum(of(quantity, values).values())
+
+
 def of(quantity: str, values: dict[str, float]) -> dict[str, float]:
     """The series of one quantity. A server that has an old and a new name for it is counted once."""
     for name in (GAUGES | COUNTERS)[quantity]:

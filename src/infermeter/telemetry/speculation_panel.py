@@ -35,17 +35,10 @@ def build(folder: RunFolder, analysis: Analysis, summary: Summary, history: Serv
     replies = tables.read_table(folder.requests, _FIELDS)
     replies = replies.filter(pc.equal(replies["status"], "ok"))
     speculation, counted = _from_replies(replies, "replies"), _from_counters(history)
-    if (
-        speculation
-        and counted
-        and not speculation.drafts
-        and abs((ratio(counted.draft_tokens, speculation.draft_tokens) or 0) - 1) <= _AGREEMENT
-    ):
-        speculation.drafts, speculation.mean_accepted_length, speculation.by_position = (
-            counted.drafts,
-            counted.mean_accepted_length,
-            counted.by_position,
-        )
+    agreement = speculation and counted and ratio(counted.draft_tokens, speculation.draft_tokens)
+    if speculation and counted and not speculation.drafts and abs((agreement or 0) - 1) <= _AGREEMENT:
+        speculation.drafts, speculation.by_position = counted.drafts, counted.by_position
+        speculation.mean_accepted_length = counted.mean_accepted_length
     if not (figures := speculation or counted or _from_gauges(history)):
         return None
     if speculation and len(groups := sorted(pc.unique(replies["group"].drop_null()).to_pylist())) > 1:

@@ -8,16 +8,15 @@ import psutil
 from infermeter.energy.facts import Channel, Serving
 from infermeter.energy.meters.base import MeterError
 from infermeter.energy.meters.gpus import choose_gpus
-from infermeter.telemetry.listeners import listeners
+from infermeter.telemetry.listeners import listeners, with_descendants
 
 
 def serving(meter: str, users: Mapping[Channel, Set[int]], ports: Sequence[int]) -> Serving | None:
     """`users` has the processes on each GPU. Nothing if the server's cannot be told from others."""
     roots = [process for port in ports for process in listeners(port)]
-    ours, visible = {process.pid for process in roots}, ""
+    ours, visible = {process.pid for process in with_descendants(roots)}, ""
     for process in roots:
         with contextlib.suppress(psutil.Error):
-            ours.update(child.pid for child in process.children(recursive=True))
             visible = process.environ().get("CUDA_VISIBLE_DEVICES", visible)
     # A Ray cluster's workers may be the server's, and are not its children.
     if any(_is_of_ray(pid) for pids in users.values() for pid in pids - ours):

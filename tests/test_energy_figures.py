@@ -200,8 +200,24 @@ def judged(*meters, urls=("a",)):
     recording = Recording.of(lines)
     measured = parts.measure(recording, 11)
     chosen = parts.choose(measured, [series.meter for series in recording.series.values()])
-    found = findings.find(recording, measured, chosen, SimpleNamespace(spec={"url": list(urls)}))
+    found = findings.find(recording, measured, chosen, [f"http://{host}" for host in urls])
     return int(chosen[0].meter.meter), findings.doubt(recording, measured, chosen, found)
+
+
+@pytest.mark.parametrize(
+    ("meter", "given", "is_doubted"),
+    [
+        ("node1:9400", ["prometheus:http://REDACTED@node1:9400/metrics,gpu=0+1", "uninstalled:x"], False),
+        ("node1:9400", ["prometheus:node1:9400", "prometheus:gpunode1:9400,gpu=0"], True),
+        ("node1:9400", ["prometheus:node1:9400/a", "prometheus:node1:9400/b,gpu=all"], True),
+        ("node1:9400#2", ["prometheus:node1:9400/a", "prometheus:node1:9400/b,gpu=all"], False),
+    ],
+)
+def test_an_exporters_gpus_are_named_only_by_its_own_setting(meter, given, is_doubted):
+    info = MeterInfo(f"prometheus:{meter}", "prometheus", 0.1, [Channel(f"GPU {n}", "gpu") for n in (0, 1)])
+    recording = Recording.of([info, *(Reading(info.meter, round(at * 1e9), watts=[at + 99] * 2) for at in T)])
+    found = findings.about_tenants(recording, parts.measure(recording, 11), SimpleNamespace(spec={"meter": given}), [])
+    assert [finding.kind for finding in found] == ["gpus_shared"] * is_doubted
 
 
 def box(kind="redfish", host=None, **readings):

@@ -1,6 +1,5 @@
 """Doubts about a run's energy."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from urllib.parse import urlsplit
@@ -10,8 +9,7 @@ from infermeter.energy.parts import MeterPart, boundary_of
 from infermeter.energy.recording import MeterSeries, Recording
 from infermeter.model.finding import USUAL_DOUBTS, Doubt, Finding, Severity, counted
 from infermeter.model.manifest import Manifest
-from infermeter.spec import Spec
-from infermeter.spec.meters import describe_boundary
+from infermeter.spec.meters import MeterSource, describe_boundary, unique_names
 
 _NEXT_STEPS: dict[Trouble, str] = {
     "stale": "Have it refresh more often (DCGM exporter: -c 100), or run for longer.",
@@ -32,20 +30,20 @@ RESUMED = Finding(
 
 
 def find(
-    recording: Recording, parts: Sequence[MeterPart], chosen: Sequence[MeterPart], manifest: Manifest
+    recording: Recording, parts: Sequence[MeterPart], chosen: Sequence[MeterPart], urls: Sequence[str]
 ) -> list[Finding]:
     findings = [finding for series in recording.series.values() for finding in _of_meter(series, parts, chosen)]
     if chosen:
-        findings += [*_overlap(parts, chosen), *_partial(chosen, manifest), *_unmoved(chosen), *_nature(chosen)]
+        findings += [*_overlap(parts, chosen), *_partial(chosen, urls), *_unmoved(chosen), *_nature(chosen)]
     return findings
 
 
 def about_tenants(
     recording: Recording, chosen: Sequence[MeterPart], manifest: Manifest, families: list[str]
 ) -> Iterator[Finding]:
-    for part in (
-        part for part in chosen if part.boundary == "gpu" and part.meter.kind in ("nvml", "amd", "prometheus")
-    ):
+    for part in chosen:
+        if part.boundary != "gpu" or part.meter.kind not in ("nvml", "amd", "prometheus"):
+            continue
         series, count = recording.series[part.meter.meter], len(part.traces)
         step = "Name the server's GPUs, as in --meter nvml:0+1 or prometheus:URL,gpu=0+1; or write all."
         if any(seen.shared for seen in series.serving):
@@ -69,10 +67,10 @@ def about_tenants(
 def _are_named(part: MeterPart, manifest: Manifest) -> bool:
     if part.meter.kind != "prometheus":
         return ":" in part.meter.meter
-    address = part.meter.meter.partition(":")[2].partition("#")[0]
-    by_setting = any(
-        address in source and re.search(",(gpu|metric)=", source) for source in manifest.spec.get("meter", ())
-    )
+    # `Spec.of(manifest).meter` would raise if another meter of the run is of a package that is not installed here.
+    exporters = [MeterSource.parse(each) for each in manifest.spec.get("meter", ()) if each.startswith("prometheus:")]
+    source = unique_names(exporters).get(part.meter.meter)
+    by_setting = source is not None and ("gpu" in source.settings or "metric" in source.settings)
     return by_setting or ":" in (next(iter(part.traces)).source or "")
 
 
@@ -96,8 +94,8 @@ def _may_be_missing(part: MeterPart, chosen: Sequence[MeterPart]) -> bool:
     rivals = [other for other in chosen if other.boundary == part.boundary]
     if not rivals or part.estimated or any(part.meter is other.meter for other in chosen):
         return False
-    if None not in (counted := {device for other in rivals for device in other.devices}) | part.devices:
-        return not part.devices <= counted
+    if None not in (in_total := {device for other in rivals for device in other.devices}) | part.devices:
+        return not part.devices <= in_total
     alike = [other.meter for other in rivals if other.meter.kind == part.meter.kind]
     return bool(alike) and not any(part.meter.host and meter.host == part.meter.host for meter in alike)
 
@@ -119,16 +117,15 @@ def _of_meter(series: MeterSeries, parts: Sequence[MeterPart], chosen: Sequence[
         yield Finding("meter_failed", "warning", f"The meter {name} gave no reading{cause}.", _NEXT_STEPS["vanished"])
     else:
         for part in (part for part in parts if part.meter is series.meter):
-            yield from _of_part(part, fault.message if fault else None, counted=part in chosen)
+            yield from _of_part(part, fault.message if fault else None, in_total=part in chosen)
 
 
-def _of_part(part: MeterPart, fault: str | None, *, counted: bool) -> Iterator[Finding]:
+def _of_part(part: MeterPart, fault: str | None, *, in_total: bool) -> Iterator[Finding]:
     """One finding for each kind of trouble, however many channels had it."""
-    severity: Severity = "warning" if counted or not part.curve else "info"
+    severity: Severity = "warning" if in_total or not part.curve else "info"
     for trouble, next_step in _NEXT_STEPS.items():
-        if not (
-            hit := {c.name: trace.troubles[trouble] for c, trace in part.traces.items() if trouble in trace.troubles}
-        ):
+        hit = {c.name: trace.troubles[trouble] for c, trace in part.traces.items() if trouble in trace.troubles}
+        if not hit:
             continue
         which = f", for {', '.join(hit)}," if len(hit) < len(part.traces) else ""
         cause = f" ({fault})" if fault and trouble == "vanished" else ""
@@ -157,9 +154,8 @@ def _overlap(parts: Sequence[MeterPart], chosen: Sequence[MeterPart]) -> Iterato
     )
 
 
-def _partial(chosen: Sequence[MeterPart], manifest: Manifest) -> Iterator[Finding]:
-    urls = Spec.of(manifest).url
-    hosts = {urlsplit(url if "://" in url else f"//{url}").hostname for url in urls} if len(urls) > 1 else ()
+def _partial(chosen: Sequence[MeterPart], urls: Sequence[str]) -> Iterator[Finding]:
+    hosts = {urlsplit(url).hostname for url in urls}
     named = {host for part in chosen if part.meter.host for host in part.meter.host.split("+")}
     # A host's GPUs and its CPUs may have a meter each.
     metered = max(len(named), *Counter(part.boundary for part in chosen).values())

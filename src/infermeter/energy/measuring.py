@@ -37,31 +37,28 @@ def measure(folder: RunFolder, analysis: Analysis, tasks: Tasks | None, *, is_pr
         return Measurement(findings=[findings.RESUMED])
     measured = parts.measure(recording, columns.duration_s)
     chosen = parts.choose(measured, [series.meter for series in recording.series.values()])
-    doubts = findings.find(recording, measured, chosen, manifest)
+    urls = [server.url for server in (manifest.server, *manifest.other_servers)]
+    doubts = findings.find(recording, measured, chosen, urls)
     if not chosen:
         return Measurement(findings=doubts)
+    families = ["energy", "cost"] if is_priced else ["energy"]
     if why := findings.doubt(recording, measured, chosen, doubts):
         doubts = doubts or [
             Finding("energy_doubted", "warning", f"The energy may be too low: {why}.", "Check the meters.")
         ]
-        worst_first(doubts)[0].doubt = Doubt(["energy", *["cost"] * is_priced], why)
-    doubts += findings.about_tenants(recording, chosen, manifest, ["energy", *["cost"] * is_priced])
+        worst_first(doubts)[0].doubt = Doubt(families, why)
+    doubts += findings.about_tenants(recording, chosen, manifest, families)
     curve = Curve.added([part.curve for part in chosen if part.curve])
     shares = attribute(curve, columns)
     figures = _figures(curve, measured, chosen)
     if window := analysis.steady:
-        figures.steady_watts = float(np.ptp(curve.at(np.array([window.from_s, window.to_s])))) / (
-            window.to_s - window.from_s
-        )
+        joules = float(np.ptp(curve.at(np.array([window.from_s, window.to_s]))))
+        figures.steady_watts = joules / (window.to_s - window.from_s)
     whole_run = add_ratios(figures, "joules", curve.total, figures.steady_watts, shares, analysis, tasks)
     return Measurement(figures, doubts, shares, chosen, whole_run)
 
 
-def _figures(
-    curve: Curve,
-    every: Sequence[parts.MeterPart],
-    chosen: Sequence[parts.MeterPart],
-) -> Energy:
+def _figures(curve: Curve, every: Sequence[parts.MeterPart], chosen: Sequence[parts.MeterPart]) -> Energy:
     estimated, idle = any(part.estimated for part in chosen), [part.idle_watts for part in chosen]
     return Energy(
         joules=curve.total,

@@ -12,7 +12,6 @@ from infermeter.energy.facts import Fault, Idle, Line, MeterInfo, Reading, Servi
 from infermeter.errors import InfermeterError, reason
 from infermeter.store.versions import check_version
 
-FILE = "meters.jsonl"
 _CRC = b',"crc":'
 
 _decode = msgspec.json.Decoder(Start | MeterInfo | Reading | Fault | Serving | Idle | Zero).decode

@@ -47,6 +47,11 @@ def samples(lines: Iterable[str]) -> Iterator[float]:
 
 
 class _Stream:
+    """Not a `children.child`: in a session of its own, sudo would not find the login that `sudo -v` gave the terminal.
+
+    If we are killed, powermetrics ends at its next write.
+    """
+
     def __init__(self, command: list[str]) -> None:
         self._process = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True

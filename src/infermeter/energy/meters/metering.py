@@ -37,7 +37,7 @@ def metering(
     interrupted: Callable[[], bool],
 ) -> Iterator[None]:
     """Entered before the warm-up, where it measures idle power, and left right after the last reply."""
-    path = folder.path / log.FILE
+    path = folder.meters
     job = _plan(spec, servers, path, say)
     if not job.meters:
         if not path.exists() and (gates := list(map(str, spec.slo.gates_on("energy")))):
@@ -55,13 +55,13 @@ def metering(
             say(f"Metering with {', '.join(working)}; idle power first, for {idle_s:g} s")
             _measure_idle(path, idle_s, interrupted)
         ended = threading.Event()
-        herald = threading.Thread(target=_pass_on_zero, args=(zero_ns, ended, path, process), name="infermeter-zero")
-        herald.start()
+        thread = threading.Thread(target=_pass_on_zero, args=(zero_ns, ended, path, process), name="infermeter-zero")
+        thread.start()
         try:
             yield
         finally:
             ended.set()
-            herald.join()
+            thread.join()
 
 
 def _plan(spec: Spec, servers: Sequence[Server], path: Path, say: Callable[[str], None]) -> sampler.SamplingJob:

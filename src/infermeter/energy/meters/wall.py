@@ -61,37 +61,41 @@ def read(path: Path, layout: WallLayout, near: float | None = None) -> list[tupl
 
     `near` is when the run began, which tells whether 01/02 is in January or February.
     """
+    try:
+        entries = [entry for entry in _entries(path, layout) if entry.value != SensorValue()]
+        days = Conventions(lambda: ({"time": entry.when} for entry in entries))
+        instants = [_instant(entry, days, near) for entry in entries]
+        if len(entries) < 2:
+            raise InfermeterError(f"{path} has fewer than two readings.")
+        order = sorted(range(len(entries)), key=instants.__getitem__)
+        _refuse_several_devices(path, entries, instants, order)
+        return _as_counter([(instants[n], entries[n].value) for n in order], entries[0].column, layout.energy)
+    except ValueError as error:
+        raise InfermeterError(f"{path}: {error}.") from None
+
+
+def _entries(path: Path, layout: WallLayout) -> Iterator[_Entry]:
     table = DataFile(str(path), log_header=partial(_is_header, layout))
     data = table.read_bytes()
     lines = data.decode(encoding_of(data), errors="replace").splitlines()
     is_spl = any(map(_SPL.match, lines[:20]))
-    try:
-        timed = list(_spl_rows(path, lines, layout.zone) if is_spl else _table_rows(list(table), layout))
-    except ValueError as error:
-        raise InfermeterError(f"{path}: {error}.") from None
-    timed = [entry for entry in timed if entry.value != SensorValue()]
-    days = Conventions(lambda: ({"time": entry.when} for entry in timed))
-    instants = [_instant(entry, days, near) for entry in timed]
-    placed = sorted(zip(instants, timed, strict=True), key=lambda pair: pair[0])
-    if len(placed) < 2:
-        raise InfermeterError(f"{path} has fewer than two readings.")
-    for column in timed[0].labels:
-        if devices := _devices(column, [entry.labels.get(column, "") for _, entry in placed]):
+    return _spl_rows(path, lines, layout.zone) if is_spl else _table_rows(list(table), layout)
+
+
+def _refuse_several_devices(path: Path, entries: Sequence[_Entry], instants: list[float], order: list[int]) -> None:
+    """The entries are as in the file, and `order` sorts them by time."""
+    for column in entries[0].labels:
+        if devices := _devices(column, [entries[n].labels.get(column, "") for n in order]):
             raise InfermeterError(
                 f"{path} has readings of several devices: the column {shown(column)} holds "
                 f"{', '.join(map(shown, devices[:4]))}. Give a log of one device, or of their total."
             )
-    values = np.array([entry.value.watts or entry.value.joules or 0 for entry in timed], float)
-    if not _names_one_device(timed) and series.are_of_several_devices(np.array(instants), values):
+    values = np.array([entry.value.watts or entry.value.joules or 0 for entry in entries], float)
+    if not _names_one_device(entries) and series.are_of_several_devices(np.array(instants), values):
         raise InfermeterError(
             f"{path} seems to have readings of several devices, which take turns or share their times. Give a log of "
             "one device, or of their total. If it is of one, add a column 'device' with its name."
         )
-    readings = [(at, entry.value) for at, entry in placed]
-    try:
-        return _as_counter(readings, timed[0].column, layout.energy)
-    except ValueError as error:
-        raise InfermeterError(f"{path}: {error}.") from None
 
 
 def _names_one_device(entries: Sequence[_Entry]) -> bool:
@@ -160,7 +164,7 @@ def _table_rows(rows: list[Row], layout: WallLayout) -> Iterator[_Entry]:
         beside = labels.get(unit_column or "", "")
         if unit_column and headings.unit(beside):
             del labels[unit_column]
-        unit = layout.unit or units[column] or headings.unit_elsewhere(column, beside, conventions.title)
+        unit = layout.unit or units[column] or headings.unit_elsewhere(column, beside, tuple(conventions.title))
         own_zone = headings.zone(labels.get(zone_column, "")) if zone_column and not layout.zone_is_given else None
         value = _formatted_value(formatted, column, layout.unit) or _value(row, column, unit)
         yield _Entry(row, when, own_zone or zone or layout.zone, column, value, labels)

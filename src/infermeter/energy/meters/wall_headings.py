@@ -93,13 +93,9 @@ def unit_unknown(column: str) -> ValueError:
     return ValueError(f"give the unit of the column {column!r} with --unit")
 
 
-def unit_elsewhere(column: str, beside: str, title: Sequence[str]) -> str:
-    """Of a column that has none: that in the cell `beside` the reading, or in the title. Watts, if nothing is said."""
-    return _unit_elsewhere(column, beside, tuple(title))
-
-
 @functools.lru_cache(maxsize=64)
-def _unit_elsewhere(column: str, beside: str, title: tuple[str, ...]) -> str:
+def unit_elsewhere(column: str, beside: str, title: tuple[str, ...]) -> str:
+    """Of a column that has none: that in the cell `beside` the reading, or in the title. Watts, if nothing is said."""
     said = [beside] if beside else [line for line in title if _NAMES_UNIT.search(line)]
     stated = {each for text in said if unit(text) for each in _units(text)}
     if len(stated) == 1 and not _OTHER_UNIT.search(column):

@@ -3,9 +3,8 @@
 import re
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from infermeter.analysis.columns import Floats
 
 _LEAST_ROUNDS = 5
 # The steps to which clocks round their stamps, in seconds.

@@ -1,9 +1,9 @@
 """The charts of every run's page. Their size does not grow with the run's."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from infermeter.analysis import timeline
 from infermeter.analysis.analysis import Analysis
@@ -105,12 +105,12 @@ def _over_time(analysis: Analysis, metric: PerRequest) -> Iterator[Chart]:
     yield Chart.over_time(title, [dots], limits, metric.unit)
 
 
-def _requests(columns: Columns, rows: Any) -> list[str]:
+def _requests(columns: Columns, rows: NDArray[np.intp]) -> list[str]:
     return [f"request {name}" for name in columns.table["request_id"].take(rows).to_pylist()]
 
 
-def _thinned(values: Any) -> Any:
-    return values[:: len(values) // _MOST_DOTS + 1]
+def _thinned(rows: NDArray[np.intp]) -> NDArray[np.intp]:
+    return rows[:: len(rows) // _MOST_DOTS + 1]
 
 
 def _rounded(values: Floats, decimals: int = 3) -> list[float]:

@@ -31,7 +31,7 @@ def read_config(folder: Path, name: str) -> Config:
     except (OSError, TypeError, ValueError) as error:
         raise InfermeterError(f"{name} has no GGUF file, and no readable config.json: {reason(error)}.") from None
     architecture = (config.get("architectures") or [config.get("model_type", "unknown")])[0]
-    rope_type = _rope(config).get("rope_type", _rope(config).get("type", "default"))
+    rope_type = _rope_type(config)
     activation = "gelu" if (is_bert := architecture in convert_bert.ARCHITECTURES) else "silu"
     problems = {
         f"its architecture is {architecture}, and only Llama-family models and BERT are converted":
@@ -104,12 +104,16 @@ def _rope(config: Config) -> Config:
     return config.get("rope_parameters") or config.get("rope_scaling") or {}
 
 
+def _rope_type(config: Config) -> object:
+    return _rope(config).get("rope_type", _rope(config).get("type", "default"))
+
+
 def _add_rope(writer: gguf.GGUFWriter, config: Config, head_size: int) -> None:
     rope = _rope(config)
     base = float(rope.get("rope_theta") or config.get("rope_theta") or 10_000)
     writer.add_rope_dimension_count(head_size)
     writer.add_rope_freq_base(base)
-    kind = rope.get("rope_type", rope.get("type"))
+    kind = _rope_type(config)
     if kind == "linear":
         writer.add_rope_scaling_type(gguf.RopeScalingType.LINEAR)
         writer.add_rope_scaling_factor(rope["factor"])

@@ -11,7 +11,7 @@ import signal
 import sys
 import tempfile
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Self
 
@@ -19,7 +19,8 @@ from infermeter.children import child, python
 from infermeter.errors import InfermeterError, missing_extra, reason
 from infermeter.model.manifest import EngineInfo, TokenCounts
 from infermeter.servers.models import find_model, find_projector
-from infermeter.spec import Spec, headings
+from infermeter.spec import Spec
+from infermeter.telemetry import server_names
 from infermeter.telemetry.system import usable_cores
 from infermeter.tokenizer import Tokenizer
 
@@ -42,7 +43,7 @@ class EngineSettings:
 
     @classmethod
     def of(cls, spec: Spec) -> Self:
-        given = {name: getattr(spec, name) for name in (*headings()["Engine"], "batched")}
+        given = {setting.name: getattr(spec, setting.name) for setting in fields(cls)}
         return cls(**{name: value for name, value in given.items() if value is not None})
 
 
@@ -133,24 +134,30 @@ class Engine:
         if (before := self._counted_before) is None:
             return None
         try:
-            lines = re.findall(r"^llamacpp:(\w+) (\S+)$", self._ask("GET", "/metrics").decode(), re.M)
+            values = server_names.parse(self._ask("GET", "/metrics"))
         except InfermeterError:
             return None
-        counters = {name: round(float(value)) for name, value in lines if name.endswith("_total")}
-        if max(counters.values(), default=0) >= 10**6:
-            return None  # It prints six significant figures.
-        prompt = counters.get("prompt_tokens_total", 0) + counters.get("prompt_tokens_cached_total", 0)
-        return TokenCounts(
-            prompt - before.input_tokens, counters.get("tokens_predicted_total", 0) - before.output_tokens
+        uncached, cached, output = (
+            round(server_names.total(name, values)) for name in ("uncached_tokens", "cached_tokens", "output_tokens")
         )
+        if max(uncached, cached, output) >= 10**6:
+            return None  # It prints six significant figures.
+        return TokenCounts(uncached + cached - before.input_tokens, output - before.output_tokens)
 
     def _start(self, file: Path, draft: Path | None, projector: Path | None) -> None:
+        from infermeter.servers.engine_process import EngineJob  # Few runs start an engine.
+
         self._say(f"Starting the engine with {self.name}")
-        files = {"file": str(file), "draft_file": draft and str(draft), "mmproj": projector and str(projector)}
         prefix = f"/{secrets.token_hex(8)}"
-        settings = json.dumps(asdict(self._settings) | files | {"name": self.name, "prefix": prefix})
+        job = EngineJob(
+            **asdict(replace(self._settings, mmproj=str(projector) if projector else None)),
+            name=self.name,
+            prefix=prefix,
+            file=str(file),
+            draft_file=str(draft) if draft else None,
+        )
         self._log = self._cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        command = [*python(Path(__file__).with_name("engine_process.py")), settings]
+        command = [*python(Path(__file__).with_name("engine_process.py")), json.dumps(asdict(job))]
         self._process = process = self._cleanup.enter_context(
             child(command, "the engine", stderr=self._log, env=_environment())
         )

@@ -30,7 +30,7 @@ class _StreamOptions(msgspec.Struct):
     include_usage: bool = False
 
 
-class _Asked(msgspec.Struct):
+class _ToComplete(msgspec.Struct):
     model: str = MODEL
     prompt: str | list[int] | None = None
     messages: list[dict[str, Any]] | None = None
@@ -46,7 +46,7 @@ class _Asked(msgspec.Struct):
         return BatchedRequest(tokens, self.max_completion_tokens or self.max_tokens or _DEFAULT_TOKENS)
 
 
-_A = TypeVar("_A", bound=_Asked | ToEmbed | ToRank)
+_A = TypeVar("_A", bound=_ToComplete | ToEmbed | ToRank)
 
 
 class _Simulation:
@@ -171,7 +171,7 @@ class _Connection(asyncio.Protocol):
         return asked
 
     def _begin(self, body: bytes, *, chat: bool) -> None:
-        if not (asked := self._accepted(body, _Asked, "messages" if chat else "prompt")):
+        if not (asked := self._accepted(body, _ToComplete, "messages" if chat else "prompt")):
             return
         self._job = job = asked.job()
         if asked.stream:
@@ -185,7 +185,7 @@ class _Connection(asyncio.Protocol):
         more = {"model": MODEL, "usage": {"prompt_tokens": job.prompt_tokens, "total_tokens": job.prompt_tokens}}
         self._simulation.submit(job, lambda: self._respond(HTTPStatus.OK, asked.answer() | more))
 
-    def _on_token(self, job: BatchedRequest, asked: _Asked, chat: bool) -> None:
+    def _on_token(self, job: BatchedRequest, asked: _ToComplete, chat: bool) -> None:
         finished = job.produced == job.output_tokens
         if not (asked.stream or finished):
             return

@@ -121,6 +121,13 @@ def test_a_silent_server(mock, monkeypatch):
         run(mock(models=lambda request: [HANG]))
 
 
+@pytest.mark.parametrize("start", [b"HTTP/1.1 200 OK\r\nX-Slow: ", b"HTTP/1.1 200 OK\r\n\r\n"], ids=["headers", "body"])
+def test_a_server_that_drips_its_answer_is_given_up(mock, monkeypatch, start):
+    monkeypatch.setattr(contact, "_PATIENCE_S", 0.5)
+    with pytest.raises(InfermeterError, match="gave no HTTP response"):
+        run(mock(models=lambda request: [start, *[0.05, b"0"] * 2000, HANG]))
+
+
 def test_a_prefix_is_tried_with_and_without_v1(mock):
     listing = whole({"data": [{"id": "m"}]})
     server = mock(models=lambda request: [listing if request.path == "/llm/v1/models" else whole(b"", 404)])

@@ -66,7 +66,9 @@ def test_a_buyer_is_told_to_take_the_system_that_gets_the_work_done(mock):
     rows = (EXAMPLES / "2-choose/questions.csv").read_text()
 
     def able(request):
-        return says(rows) if OPENING.sub("", asked(request)) in rows else serving(research_solver)(request)
+        if re.search(OPENING.pattern.lstrip("^"), "".join(str(m["content"]) for m in request.body["messages"])):
+            return says("A check for a cache.")
+        return says(rows) if asked(request) in rows else serving(research_solver)(request)
 
     weak = mock(says("I do not know."))
     done = journey("2-choose", weak.url, mock(able).url, 2)

@@ -265,3 +265,8 @@ def test_studies_vary_graded_prompts_and_say_so(mock):
     sweep = printed("sweep", "--url", server.url, *flags, "--concurrency", "1,2,3")[1]
     search = searched(server, "ttft.p50<=60s", *flags)[1]
     assert max(cache.hits) < 0.3 and "prompts_varied" in findings(sweep).keys() & findings(search)
+
+
+def test_a_search_keeps_to_a_drain_of_zero(mock):
+    searched(mock(reply), "e2e.p50<=60s", *LENGTHS, "--drain", 0, "--out", "search")
+    assert RunFolder("search/probe-00").read_manifest().spec["drain"] == 0

@@ -1,5 +1,6 @@
 """A user's command, and all that it starts, ends with us."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -7,7 +8,7 @@ import sys
 import psutil
 import pytest
 
-from infermeter.children import tree
+from infermeter.children import child, tree
 from infermeter.errors import InfermeterError
 
 # A child in its own session, and an orphan in its own session with no environment. All ignore SIGTERM.
@@ -79,3 +80,10 @@ def test_a_missing_program_is_named():
         tree(["/no/such"], "the server"),
     ):
         pass
+
+
+@pytest.mark.parametrize("keeps_terminal", [True, False])
+def test_a_child_has_its_own_group_and_stays_in_our_session_only_for_sudo(keeps_terminal):
+    with child(["cat"], "cat", keeps_terminal=keeps_terminal) as process:
+        assert os.getpgid(process.pid) == process.pid
+        assert (os.getsid(process.pid) == os.getsid(0)) == keeps_terminal

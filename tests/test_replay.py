@@ -16,7 +16,7 @@ from infermeter.agents.sessions import Timed, Wait, waits
 from infermeter.spec import Spec
 from infermeter.store.folder import RunFolder
 from infermeter.studies.session import Session
-from infermeter.studies.units import unit_for
+from infermeter.studies.units import load_unit
 
 MARK = r"\[[0-9a-f]{8}\]\s"
 
@@ -165,7 +165,7 @@ def test_a_study_that_starts_its_server_reads_sessions_as_a_run_does(mock):
     for source in ({"replay": "out"}, {"trace": "weka.jsonl"}):
         spec = Spec.parse({"serve": "never-started {port}", **source})
         workload = Session(RunFolder("study"), quiet=True).check_data(spec)
-        assert (workload.kind, workload.rows, unit_for("rate", workload)) == ("replay", 1, "tasks/s")
+        assert (workload.kind, workload.rows, load_unit("rate", workload)) == ("replay", 1, "tasks/s")
 
 
 def test_agentperf_and_mlperf_traces(mock):

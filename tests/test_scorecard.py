@@ -121,8 +121,8 @@ def test_a_suite_goes_on_where_it_was_killed_and_ends_in_a_card(mock, monkeypatc
         process.send_signal(signal.SIGINT)
         assert "--out s to make the rest" in process.communicate()[1] and process.returncode == 130
     summary = decided("suite", "suite.yaml", "--out", "s")
-    # Ten requests after an unbroken run look for a cache.
-    assert (summary["winner"], summary["exit"], len(good.posts), len(bad.posts)) == ("Good one", 0, 12 + 10, 13)
+    # Six requests after an unbroken run look for a cache.
+    assert (summary["winner"], summary["exit"], len(good.posts), len(bad.posts)) == ("Good one", 0, 12 + 6, 13)
     assert (
         bad.posts[-1].headers["authorization"].endswith("sk-secret-of-b")
         and "authorization" not in good.posts[0].headers

@@ -1,4 +1,4 @@
-"""Child processes that end with this one, however it ends."""
+"""Child processes that end with this one, however it ends, and threads that end with a block."""
 
 import contextlib
 import os
@@ -6,7 +6,8 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -38,13 +39,17 @@ def python(target: str | Path) -> list[str]:
 
 @contextlib.contextmanager
 def child(
-    command: Sequence[str], name: str, *, grace_s: int = 0, **options: Any
+    command: Sequence[str], name: str, *, grace_s: int = 0, keeps_terminal: bool = False, **options: Any
 ) -> Iterator["subprocess.Popen[bytes]"]:
-    """It has a session of its own, so that Ctrl-C reaches only us, and we stop it in good order."""
+    """It has a process group of its own, so that Ctrl-C reaches only us, and we stop it in good order.
+
+    Only if it `keeps_terminal` does it stay in our session, where sudo finds the login of `sudo -v`.
+    """
+    apart = {"process_group": 0} if keeps_terminal else {"start_new_session": True}
     pipes: Mapping[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with contextlib.ExitStack() as stack:
         try:
-            process = subprocess.Popen(command, start_new_session=True, **{**pipes, **options})
+            process = subprocess.Popen(command, **{**apart, **pipes, **options})
             stack.push(lambda *_: _close(process))
             stack.enter_context(ending_with_us(process.pid, grace_s))
         except OSError as error:
@@ -92,3 +97,18 @@ def _close(process: "subprocess.Popen[bytes]") -> None:
 def kill_group(leader: int) -> None:
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(leader, signal.SIGKILL)
+
+
+@contextlib.contextmanager
+def threads(name: str, *works: Callable[[threading.Event], None]) -> Iterator[None]:
+    """Each runs beside the block, and is awaited after it. Its event is set when the block has ended."""
+    ended = threading.Event()
+    started = [threading.Thread(target=work, args=(ended,), name=f"infermeter-{name}", daemon=True) for work in works]
+    for thread in started:
+        thread.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        for thread in started:
+            thread.join()

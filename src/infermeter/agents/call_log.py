@@ -4,13 +4,13 @@ import contextlib
 import hashlib
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from infermeter import redaction
+from infermeter import children, redaction
 from infermeter.agents.calls import Call, Json
 from infermeter.errors import InfermeterError, reason
 from infermeter.model.manifest import FORMAT_VERSION
@@ -62,29 +62,21 @@ class CallLog:
     def __init__(self, folder: RunFolder, scrub: Callable[[str], str] | None) -> None:
         self._path, self._scrub = path_in(folder), scrub
         self._waiting = deque[tuple[Logged, Json]]()
-        self._closing = threading.Event()
         self._numbers: dict[bytes, int] = {}
         self.failure: str | None = None
 
-    @contextlib.contextmanager
-    def writing(self) -> Iterator[None]:
-        thread = threading.Thread(target=self._write_all, name="infermeter-calls")
-        thread.start()
-        try:
-            yield
-        finally:
-            self._closing.set()
-            thread.join()
+    def writing(self) -> contextlib.AbstractContextManager[None]:
+        return children.threads("calls", self._write_all)
 
     def add(self, entry: Logged, body: Json) -> None:
         self._waiting.append((entry, body))
 
-    def _write_all(self) -> None:
+    def _write_all(self, ended: threading.Event) -> None:
         try:
             with contextlib.closing(LineWriter(self._path, CallsHeading(FORMAT_VERSION))) as self._lines:
                 closing = False
                 while not closing:
-                    closing = self._closing.wait(_WRITE_EVERY_S)
+                    closing = ended.wait(_WRITE_EVERY_S)
                     while self._waiting:
                         entry, body = self._waiting.popleft()
                         if self._scrub:

@@ -1,13 +1,10 @@
 """Public traces of coding agents, which hold sessions: Weka's, agentperf-local's and MLPerf's."""
 
-import hashlib
 import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
-
-import msgspec
 
 from infermeter.agents import copies, replay, weka
 from infermeter.agents.calls import Call, Json
@@ -20,6 +17,7 @@ from infermeter.tokenizer import Tokenizer
 from infermeter.workloads import agent_replay, dataset, trace_formats
 from infermeter.workloads.base import Workloads
 from infermeter.workloads.files import DataFile, Row
+from infermeter.workloads.files.data_file import sha256_of
 
 Format = Literal["weka", "agentperf", "agentperf manifest", "mlperf"]
 _COLUMNS = (*trace_formats.COLUMNS, *agent_replay.COLUMNS, "block_size", "tasks", "target_output_tokens")
@@ -59,9 +57,9 @@ def load(spec: Spec, salt: int, tokenizer: Tokenizer | None) -> Workloads:
         sessions = _agentperf(rows)
     if not sessions:
         raise InfermeterError(f"{spec.trace} has no answered requests to replay.")
-    hashes = [file.sha256() for file in files]
-    digest = hashes[0] if len(hashes) == 1 else hashlib.sha256("".join(hashes).encode()).hexdigest()
-    return replay.workloads(spec, salt, sessions, Path(str(spec.trace)).name, digest)
+    return replay.workloads(
+        spec, salt, sessions, Path(str(spec.trace)).name, sha256_of([file.sha256() for file in files])
+    )
 
 
 def _file(name: str, spec: WorkloadOptions) -> DataFile:
@@ -98,7 +96,4 @@ def _shared(row: Row, column: str, known: dict[bytes, Json]) -> Iterator[Json]:
     for item in row.items(column):
         if not isinstance(item, dict):
             raise row.error(f"'{column}' must be a list of objects")
-        try:
-            yield known.setdefault(msgspec.json.encode(item), item)
-        except UnicodeEncodeError:
-            raise row.error("it holds half of a surrogate pair, which is not valid text") from None
+        yield known.setdefault(row.encoded(item), item)

@@ -8,14 +8,14 @@ import msgspec
 
 from infermeter.model.episode import Request
 from infermeter.model.finding import counted
-from infermeter.model.records import EMPTY, RequestRecord, pack
+from infermeter.model.records import EMPTY, KEPT_OF_PROMPT, RequestRecord, pack
 from infermeter.wire.blocks import joined
 from infermeter.wire.endpoint import Endpoint
 from infermeter.wire.reader import ReplyReader
 from infermeter.wire.reply import Reply
 from infermeter.workloads.reasoning import after_reasoning
 
-_PROMPT_CHARACTERS_KEPT, _LONGEST_NAME = 300, 200
+_LONGEST_NAME = 200
 # Chunks that are closer than this, and than half their mean gap, came together.
 _TOGETHER_NS = 1_000_000
 _MOST_BYTES_IN_A_TOKEN = 11
@@ -29,7 +29,7 @@ def describe_prompt(request: Request) -> str:
     content = last.get("content") if isinstance(last, Mapping) else last
     if isinstance(content, list):
         content = " ".join(str(part.get("text", "")) for part in content if isinstance(part, dict))
-    return content[:_PROMPT_CHARACTERS_KEPT] if isinstance(content, str) else ""
+    return content[:KEPT_OF_PROMPT] if isinstance(content, str) else ""
 
 
 def prompt_characters(request: Request) -> int | None:

@@ -9,19 +9,12 @@ from infermeter.mlperf import benchmarks
 from infermeter.mlperf.rules import Benchmark
 from infermeter.mlperf.server_rules import ServerFacts, SpeculationFacts
 from infermeter.model.manifest import Manifest
-from infermeter.model.summary.mlperf import RateSearch
+from infermeter.model.summary.mlperf import RateSearch, RunKind
 
 KIND = "mlperf"
 
 
-class Setup(msgspec.Struct, kw_only=True):
-    # With its tier, if the user chose one.
-    benchmark: str
-    round: str
-    scenario: str
-    mode: str
-    quick: bool
-    loadgen: bool
+class Setup(RunKind, kw_only=True):
     sources: list[str]
     # Where LiveCodeBench's tests are.
     tests: list[str]

@@ -105,3 +105,8 @@ class Workload(Protocol):
 
 async def single_request(sample: Sample, client: Client) -> None:
     await client.send(sample.request)
+
+
+def as_messages(prompt: Any) -> list[Message]:
+    """Of a prompt that is text or messages."""
+    return [{"role": "user", "content": prompt}] if isinstance(prompt, str) else list(prompt)

@@ -1,7 +1,7 @@
 """The shapes that figures come in. What is unknown is None, and is left out of JSON."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Self, TypeVar
 
 import msgspec
@@ -69,3 +69,9 @@ def ratio(top: float | None, bottom: float | None, scale: float = 1) -> float | 
 
 def present(values: Mapping[K, V | None]) -> dict[K, V]:
     return {name: value for name, value in values.items() if value is not None}
+
+
+def cached_share(counts: Iterable[tuple[int | None, int | None]]) -> float | None:
+    """From the cached and input tokens of requests, over those that have both."""
+    known = [(cached, whole) for cached, whole in counts if cached is not None and whole]
+    return ratio(sum(cached for cached, _ in known), sum(whole for _, whole in known))

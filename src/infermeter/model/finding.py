@@ -1,6 +1,6 @@
 """The shape of a finding, and the phrases that messages share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal, get_args
 
 import msgspec
@@ -44,3 +44,8 @@ def worst_first(findings: Iterable[Finding]) -> list[Finding]:
 
 def counted(number: float, singular: str, plural: str | None = None) -> str:
     return f"{number:,.0f} {singular if number == 1 else plural or singular + 's'}"
+
+
+def some_of(names: Sequence[str], most: int) -> str:
+    """The first few, and how many more there are."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

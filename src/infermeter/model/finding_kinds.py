@@ -516,9 +516,9 @@ BY_SUBJECT: dict[str, list[Kind]] = {
     ],
     "Comparisons, scorecards, leaderboards and plots": [
         Kind("not_comparable",
-             "The runs differ in workload, grader, load, streaming, limits or reply length, got unequally far into "
-             "their data, or are not all simulated. A plot says so for mean lengths over 25% apart, or mixed "
-             "boundaries or bases of cost.",
+             "The runs differ in workload, grader, load, streaming, limits, reply length or the rules for a passing "
+             "load, got unequally far into their data, or are not all simulated. A plot says so for mean lengths over "
+             "25% apart, or mixed boundaries or bases of cost.",
              effect="`compare` calls nothing better or worse, and its gate is unproven.",
              remedy="Make the runs alike."),
         Kind("energy_not_comparable", "The meters cover different things, or one figure is an estimate.",

@@ -22,6 +22,8 @@ TEMPERATURE_REFUSED = "temperature_refused"
 NO_CALL = "no_call"
 # The `ending` of an episode that got to its answer, and of a replay that got to its last request.
 ANSWERED, REPLAYED = "answered", "replayed"
+# The characters in `prompt_start`.
+KEPT_OF_PROMPT = 300
 _EARLY_EPISODES, _EARLY_TURNS = 64, 5
 
 

@@ -27,9 +27,13 @@ class Series(Part):
     x_high: list[float] | None = None
 
     @classmethod
-    def of(cls, name: str, x: Sequence[float | str], y: Sequence[Estimate], style: Style = "line") -> Self:
-        low, high = ends_of(y)
-        return cls(name, x, [each.value for each in y], style, low=low, high=high)
+    def of(cls, name: str, x: Sequence[float | str | Estimate], y: Sequence[Estimate], style: Style = "line") -> Self:
+        along = [each.value if isinstance(each, Estimate) else each for each in x]
+        series = cls(name, along, [each.value for each in y], style)
+        series.low, series.high = ends_of(y)
+        if estimates := [each for each in x if isinstance(each, Estimate)]:
+            series.x_low, series.x_high = ends_of(estimates)
+        return series
 
 
 def ends_of(estimates: Sequence[Estimate]) -> tuple[list[float], list[float]]:

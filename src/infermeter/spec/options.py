@@ -45,6 +45,11 @@ class Spec(
         """A run's options, to be read and never run: they are not checked, and their secrets are redacted."""
         return _StoredSpec(manifest.spec)
 
+    @property
+    def is_greedy(self) -> bool:
+        """Whether graded requests get our temperature 0. Repeats would be alike, and reasoning models refuse it."""
+        return self.temperature is None and (self.repeats or 1) == 1 and not self.reasoning_effort
+
     def stored(self) -> dict[str, Any]:
         """The options as JSON values that `parse` accepts, without secrets."""
         given = {name: option for name, option in options().items() if getattr(self, name) is not None}

@@ -11,7 +11,7 @@ from infermeter.model.manifest import FORMAT_VERSION
 T = TypeVar("T")
 
 
-class _Versioned(msgspec.Struct):
+class Versioned(msgspec.Struct):
     format_version: int
 
 
@@ -25,7 +25,7 @@ def check_version(where: object, version: object) -> None:
 def read_json(path: Path, kind: type[T], advice: str = "") -> T:
     """The version is checked first, since a later format need not have this shape."""
     try:
-        check_version(path, msgspec.json.decode(written := path.read_bytes(), type=_Versioned).format_version)
+        check_version(path, msgspec.json.decode(written := path.read_bytes(), type=Versioned).format_version)
         return msgspec.json.decode(written, type=kind)
     except (OSError, ValueError, msgspec.MsgspecError) as error:
         raise InfermeterError(f"Cannot read {path}: {reason(error)}. {advice}".strip()) from None

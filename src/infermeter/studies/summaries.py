@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import msgspec
 
 from infermeter.model.figures import Part
-from infermeter.model.finding import Finding, worst_first
+from infermeter.model.finding import Finding, some_of, worst_first
 from infermeter.model.manifest import FORMAT_VERSION, WorkloadInfo
 from infermeter.model.summary import Completeness, Summary
 
@@ -42,12 +42,9 @@ def gathered(summaries: Mapping[str, Summary], skip: Sequence[str] = ()) -> Iter
         for finding in summary.findings:
             if finding.severity != "info" and finding.kind not in skip:
                 seen[finding.kind, finding.severity].append((name, finding))
-    for (name, finding), *others in seen.values():
-        yield msgspec.structs.replace(finding, message=f"In {and_more(name, len(others))}: {finding.message}")
-
-
-def and_more(first: str, others: int) -> str:
-    return f"{first} and {others:,} more" if others else first
+    for alike in seen.values():
+        first, where = alike[0][1], some_of([name for name, _ in alike], 1)
+        yield msgspec.structs.replace(first, message=f"In {where}: {first.message}")
 
 
 def errors_of(summary: Summary) -> str:

@@ -1,14 +1,10 @@
 """What a load counts. Under a rate or a concurrency that is episodes: requests, conversations or an agent's tasks."""
 
-from infermeter.model.manifest import Manifest, WorkloadInfo
+from infermeter.model.manifest import WorkloadInfo
 from infermeter.render.setup import unit_of_workload
 
 
-def load_unit(load: str, manifest: Manifest) -> str:
-    return unit_for(load, manifest.workload)
-
-
-def unit_for(load: str, workload: WorkloadInfo) -> str:
+def load_unit(load: str, workload: WorkloadInfo) -> str:
     """`load` is "rate" or "concurrency"."""
     return f"{unit_of_workload(workload)}s{'/s' if load == 'rate' else ' at a time'}"
 

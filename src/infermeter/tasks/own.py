@@ -11,7 +11,7 @@ import msgspec
 
 from infermeter import extensions
 from infermeter.errors import InfermeterError, reason
-from infermeter.model.episode import Request
+from infermeter.model.episode import Request, as_messages
 from infermeter.redaction import REDACTED
 from infermeter.spec import Spec
 from infermeter.spec.groups.task import OWN_TASK, TaskOptions
@@ -22,7 +22,6 @@ from infermeter.tasks.own_graders import GRADERS, ask_judge, best_grade, right_a
 from infermeter.tasks.task import NO_SERVER, GradedTask, Item, RowKey
 from infermeter.tasks.user_code import versioned
 from infermeter.tasks.user_function import UserFunction
-from infermeter.workloads.conversation import as_messages
 from infermeter.workloads.files import Row
 from infermeter.workloads.files.spellings import Spellings
 from infermeter.workloads.media import unwoven

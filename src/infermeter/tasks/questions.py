@@ -16,6 +16,7 @@ from infermeter.spec import Spec
 from infermeter.spec.groups.workload import WorkloadOptions
 from infermeter.tasks.task import GradedTask, Item, RowSource
 from infermeter.workloads.files import DataFile, Row
+from infermeter.workloads.files.data_file import sha256_of
 
 
 @dataclass(frozen=True)
@@ -106,17 +107,11 @@ def _load(task: GradedTask, spec: WorkloadOptions, sources: Sequence[str | RowSo
     source = ", ".join(file.name for file in files)
     if not items:
         raise InfermeterError(f"{source} holds no questions that this task can ask.")
-    hashes = [file.sha256() for file in files]
-    sha256 = hashes[0] if len(hashes) == 1 else hashlib.sha256("".join(hashes).encode()).hexdigest()
-    return Questions(items, available, source, sha256)
+    return Questions(items, available, source, sha256_of([file.sha256() for file in files]))
 
 
 def _checked(task: GradedTask, row: Row, random: Random) -> Item | None:
-    try:
-        item = task.read(row, random)
-        msgspec.json.encode(item)
-    except UnicodeEncodeError:
-        raise row.error("it holds half of a surrogate pair, which is not valid text") from None
+    row.encoded(item := task.read(row, random))
     return item
 
 

@@ -15,7 +15,7 @@ from infermeter.model.manifest import FORMAT_VERSION
 from infermeter.model.summary.tasks import JudgeUsage
 from infermeter.store import parquet, tables
 from infermeter.store.folder import RunFolder
-from infermeter.store.versions import check_version
+from infermeter.store.versions import Versioned, check_version
 from infermeter.tasks.task import Item
 
 T = TypeVar("T")
@@ -32,10 +32,6 @@ _QUESTIONS_FILE = "questions.parquet"
 _QUESTIONS = pa.schema([("sample", pa.int64()), ("item", pa.string())])
 
 
-class _Versioned(msgspec.Struct):
-    format_version: int
-
-
 class Score(msgspec.Struct, kw_only=True):
     request_id: str
     sample: int
@@ -47,6 +43,11 @@ class Score(msgspec.Struct, kw_only=True):
     extracted: str | None = None
     note: str | None = None
     metrics: dict[str, float] = {}
+
+    @property
+    def credit(self) -> float | None:
+        """1 or 0 where a reply can pass, and else its partial score."""
+        return self.score if self.passed is None else float(self.passed)
 
 
 class Grading(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -86,7 +87,7 @@ def read_scores(folder: RunFolder) -> tuple[Grading, list[Score]]:
 
 def write_questions(folder: RunFolder, items: Mapping[int, Item]) -> None:
     rows = ((sample, msgspec.json.encode(item).decode()) for sample, item in items.items())
-    with _writing(folder.path / _QUESTIONS_FILE, _QUESTIONS, _Versioned(FORMAT_VERSION)) as writer:
+    with _writing(folder.path / _QUESTIONS_FILE, _QUESTIONS, Versioned(FORMAT_VERSION)) as writer:
         for block in tables.in_blocks(rows, lambda row: len(row[1])):
             writer.write_table(pa.table(list(zip(*block, strict=True)), _QUESTIONS))
 
@@ -95,7 +96,7 @@ def read_questions(folder: RunFolder, samples: Sequence[int] | None = None) -> d
     """Those that the folder keeps, which for some tasks is none."""
     if not (path := folder.path / _QUESTIONS_FILE).exists() or samples == []:
         return {}
-    with _reading(path, _Versioned) as (_, batches):
+    with _reading(path, Versioned) as (_, batches):
         wanted = (batch.filter(pc.is_in(batch["sample"], pa.array(samples))) if samples else batch for batch in batches)
         return {
             sample: msgspec.json.decode(item, type=Item)
@@ -113,5 +114,5 @@ def _reading(path: Path, kind: type[T]) -> Iterator[tuple[T, Iterator[pa.Table]]
     """What the file says about itself, and its rows. The version is checked first."""
     with parquet.reading(path, "Restore it from a copy, or remove it and run infermeter score.") as file:
         about = (file.schema_arrow.metadata or {})[b"infermeter"]
-        check_version(path, msgspec.json.decode(about, type=_Versioned).format_version)
+        check_version(path, msgspec.json.decode(about, type=Versioned).format_version)
         yield msgspec.json.decode(about, type=kind), tables.batches(file, file.schema_arrow.names)

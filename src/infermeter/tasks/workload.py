@@ -30,8 +30,7 @@ class QuestionWorkload:
     ) -> None:
         self._outputs, self._seed = spec.output_tokens, spec.seed
         base_model = (spec.api or (spec.url and ServerUrl.parse(spec.url[0]).api)) == "completions"
-        # Repeats would all be the same at temperature 0, and reasoning models refuse it.
-        self.greedy = spec.temperature is None and (spec.repeats or 1) == 1 and not spec.reasoning_effort
+        self.greedy = spec.is_greedy
         fields: dict[str, Any] = {"temperature": GREEDY} if self.greedy else {}
         if base_model:
             fields["stop"] = [stop for stop in _NEXT_QUESTION if _labelled(items, stop.strip())] or None

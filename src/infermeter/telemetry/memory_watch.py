@@ -6,10 +6,12 @@ import os
 import re
 import threading
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import psutil
 
+from infermeter import children
 from infermeter.model.manifest import FORMAT_VERSION
 from infermeter.store.folder import RunFolder, write_json
 from infermeter.telemetry.listeners import listeners, with_descendants
@@ -27,15 +29,12 @@ _GPU_DEVICES = ("/dev/nvidia", "/dev/kfd", "/dev/dri/", "/dev/nvgpu", "/dev/nvma
 @contextlib.contextmanager
 def watching(address: Address, folder: RunFolder) -> Iterator[None]:
     """Follows the processes that listen at the address, and their descendants."""
-    memory, ended = Memory(format_version=FORMAT_VERSION), threading.Event()
+    memory = Memory(format_version=FORMAT_VERSION)
     owners, memory.unknown = _find_server(address)
-    thread = threading.Thread(target=_watch, args=(owners, memory, ended), name="infermeter-memory", daemon=True)
-    thread.start()
     try:
-        yield
+        with children.threads("memory", partial(_watch, owners, memory)):
+            yield
     finally:
-        ended.set()
-        thread.join()
         with contextlib.suppress(OSError):  # A full disk is for the run's own log to report.
             write_json(path_in(folder), memory)
 

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
+from infermeter import children
 from infermeter.errors import InfermeterError
 from infermeter.spec import Spec
 from infermeter.store.folder import RunFolder
@@ -36,9 +37,8 @@ def sampling(
 
     `zero_ns` gives the monotonic instant that the records count from, once the measured phase has one.
     """
-    ended = threading.Event()
 
-    def follow(server: int, source: Source, before: Values) -> None:
+    def follow(server: int, source: Source, before: Values, ended: threading.Event) -> None:
         read_ns = time.monotonic_ns()
         while (zero := zero_ns()) is None:
             if ended.wait(_WARMUP_POLL_S) and zero_ns() is None:
@@ -59,18 +59,9 @@ def sampling(
         time.sleep(_SETTLE_S)
         read(last=True)
 
-    threads = [
-        threading.Thread(target=follow, args=(server, source, before), name="infermeter-metrics", daemon=True)
-        for server, (source, before) in _sources(spec, servers).items()
-    ]
-    for thread in threads:
-        thread.start()
-    try:
+    followed = (partial(follow, server, *source) for server, source in _sources(spec, servers).items())
+    with children.threads("metrics", *followed):
         yield
-    finally:
-        ended.set()
-        for thread in threads:
-            thread.join()
 
 
 def wait_until_idle(spec: Spec, servers: Sequence[Server], within_s: float) -> bool:

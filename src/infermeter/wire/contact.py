@@ -11,6 +11,7 @@ from typing import Any, Self
 from infermeter.errors import InfermeterError, reason
 from infermeter.spec.groups.server import ServerOptions
 from infermeter.wire.compression import Decompressor
+from infermeter.wire.deadline import hanging_up
 from infermeter.wire.endpoint import Address
 from infermeter.wire.proxy import Proxy, tunnel_is_open
 from infermeter.wire.reply import ReplyError
@@ -73,9 +74,10 @@ class Contact:
         connection.sock = sock
         try:
             target, headers = self.addressed(path, headers)
-            connection.request("GET", target, headers=headers)
-            response = connection.getresponse()
-            return response.status, _read(response), address
+            with hanging_up(sock, 2 * _PATIENCE_S):
+                connection.request("GET", target, headers=headers)
+                response = connection.getresponse()
+                return response.status, _read(response), address
         except (OSError, http.client.HTTPException, ReplyError) as error:
             where = self.url.origin + path.partition("?")[0]
             raise NoResponseError(f"{where} gave no HTTP response ({reason(error).strip()[:200]}).") from None
@@ -86,7 +88,7 @@ class Contact:
         """The status and whole body of the reply to a request that `Endpoint.encode` made. It is not timed."""
         sock, _ = self._connect()
         try:
-            with sock, http.client.HTTPResponse(sock) as response:
+            with sock, hanging_up(sock, patience_s + _PATIENCE_S), http.client.HTTPResponse(sock) as response:
                 sock.settimeout(patience_s)
                 sock.sendall(request)
                 response.begin()
@@ -131,10 +133,8 @@ class Contact:
 
 
 def _read(response: http.client.HTTPResponse) -> bytes:
-    deadline, body = time.monotonic() + _PATIENCE_S, bytearray()
+    body = bytearray()
     while len(body) < _MOST_BYTES and (piece := response.read1(65536)):
         body += piece
-        if time.monotonic() > deadline:
-            raise TimeoutError("timed out")
     decompressor = Decompressor.of(response.getheader("Content-Encoding", "").encode("latin-1"), _MOST_BYTES)
     return b"".join(decompressor.feed(bytes(body))) if decompressor else bytes(body)

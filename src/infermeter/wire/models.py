@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from infermeter.errors import InfermeterError, did_you_mean
+from infermeter.model.finding import some_of
 from infermeter.spec.groups.server import ServerOptions
 
 Listed = list[dict[str, Any]]
@@ -31,8 +32,7 @@ def without_routing(model: str) -> str:
 
 
 def describe(ids: list[str]) -> str:
-    more = f" and {len(ids) - _SHOWN} more" if len(ids) > _SHOWN else ""
-    return ", ".join(ids[:_SHOWN]) + more
+    return some_of(ids, _SHOWN)
 
 
 def choose(spec: ServerOptions, origin: str, listed: Listed) -> str:

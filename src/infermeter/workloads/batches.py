@@ -159,5 +159,5 @@ def _texts(spec: WorkloadOptions, row: Row, usual: Sequence[str]) -> list[str]:
 def _sendable(row: Row, text: object) -> str:
     if not (isinstance(text, str) and text.strip()):
         raise row.error(f"each input must be text that is not empty, not {shown(text)}")
-    dataset.encoded_size(row, text)
+    row.encoded(text)
     return text

@@ -1,11 +1,10 @@
 """An episode of several turns, each sent when the reply before it has ended."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import msgspec
 
-from infermeter.model.episode import Client, Message, Request, Sample
+from infermeter.model.episode import Client, Message, Request, Sample, as_messages
 from infermeter.model.records import HUNG_UP
 from infermeter.workloads.reasoning import after_reasoning
 
@@ -18,10 +17,6 @@ class Turn(msgspec.Struct, frozen=True, gc=False):
     messages: Sequence[Message]
     max_tokens: int | None = None
     think_s: float = 0
-
-
-def as_messages(prompt: Any) -> list[Message]:
-    return [{"role": "user", "content": prompt}] if isinstance(prompt, str) else list(prompt)
 
 
 def _answer(text: str) -> str:

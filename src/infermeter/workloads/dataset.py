@@ -6,7 +6,6 @@ import math
 import statistics
 from collections.abc import Iterator, Sequence
 
-import msgspec
 from msgspec.structs import replace
 
 from infermeter.errors import InfermeterError
@@ -104,7 +103,7 @@ class _Reading:
                 self._skipped += 1
                 continue
             item = self._as_asked(row, item)
-            self._rows, size = self._rows + 1, encoded_size(row, item)
+            self._rows, size = self._rows + 1, len(row.encoded(item))
             if len(self.items) < most_items and held < most_bytes:
                 held += size + _BYTES_PER_ITEM
                 self.items.append(item)
@@ -173,17 +172,6 @@ class _Reading:
             later,
             item.category and self._categories.of(item.category),
         )
-
-
-def encoded_size(row: Row, item: object) -> int:
-    """What cannot be encoded must show now, not when its request is due."""
-    try:
-        return len(msgspec.json.encode(item))
-    except UnicodeEncodeError as error:
-        half = ascii(error.object[error.start])[1:-1]
-        raise row.error(f"the text holds {half}, which is half of a character and cannot be sent") from None
-    except (TypeError, OverflowError, RecursionError) as error:
-        raise row.error(f"the row cannot be sent as JSON ({error})") from None
 
 
 def _rough_tokens(request: Request) -> int:

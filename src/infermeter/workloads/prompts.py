@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 
 from infermeter.errors import did_you_mean
-from infermeter.model.episode import Message, Request
+from infermeter.model.episode import Message, Request, as_messages
 from infermeter.spec.groups.workload import WorkloadOptions
 from infermeter.spec.template import Template
-from infermeter.workloads.conversation import Turn, as_messages
+from infermeter.workloads.conversation import Turn
 from infermeter.workloads.files import Row, plain_name
 from infermeter.workloads.files.row import shown
 from infermeter.workloads.media import has_placeholder

@@ -25,3 +25,12 @@ def ranks(values: Floats) -> Floats:
     """From 1 up. Equal values share their mean rank."""
     _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
     return np.asarray((np.cumsum(counts) - (counts - 1) / 2)[inverse], float)
+
+
+def pareto_front(points: Sequence[tuple[float, float]]) -> list[int]:
+    """The indices of those that no other matches in both, where more is better. The highest first value leads."""
+    kept: list[int] = []
+    for index in sorted(range(len(points)), key=points.__getitem__, reverse=True):
+        if not kept or points[index][1] > points[kept[-1]][1]:
+            kept.append(index)
+    return kept

@@ -101,8 +101,8 @@ def _read_fields(file: str | None) -> dict[str, object]:
 
 
 def _print_checks(runs: list["Checked"]) -> None:
-    from infermeter.mlperf import UNVERIFIED
     from infermeter.mlperf.check import describe
+    from infermeter.model.summary.mlperf import UNVERIFIED
     from infermeter.render.console import Console
 
     console = Console()

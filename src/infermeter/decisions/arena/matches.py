@@ -16,6 +16,7 @@ from infermeter.decisions import runs
 from infermeter.decisions.runs import Measured
 from infermeter.errors import InfermeterError
 from infermeter.model.episode import Request
+from infermeter.model.records import KEPT_OF_PROMPT
 from infermeter.spec import Role, Spec, with_role
 from infermeter.store import tables
 from infermeter.tasks.grading.replies import without_reasoning
@@ -23,7 +24,6 @@ from infermeter.tasks.scores import read_questions
 from infermeter.workloads import caching
 
 _FIELDS = ("episode", "sample", "turn", "status", "prompt_start", "text")
-_KEPT_OF_PROMPT = 300
 _SHORTEST_NAME = 4
 # Where a part of a word begins or ends, as in "OpenAlphaAI_2". There is none inside "alphabet".
 _EDGE = r"(?:(?<![A-Za-z])|(?![A-Za-z])|(?<=[a-z])(?=[A-Z]))"
@@ -54,7 +54,7 @@ def find_matches(measured: Sequence[Measured]) -> list[Match]:
     replies: dict[tuple[int, str], dict[str, str]] = defaultdict(dict)
     for run, name in zip(measured, names, strict=True):
         for sample, (prompt, reply) in _said(run).items():
-            key = (sample, prompt[:_KEPT_OF_PROMPT])
+            key = (sample, prompt[:KEPT_OF_PROMPT])
             prompts[key] = max(prompt, prompts.get(key, ""), key=len)
             replies[key].setdefault(name, reply if own_names.search(prompt) else own_names.sub("[model]", reply))
     matches, models = [], [run.manifest.server.model for run in measured]
@@ -102,7 +102,7 @@ def _said(run: Measured) -> dict[int, tuple[str, str]]:
 
 
 def _marked_if_cut(start: str) -> str:
-    return f"{start} [the run kept no more of this prompt]" if len(start) >= _KEPT_OF_PROMPT else start
+    return f"{start} [the run kept no more of this prompt]" if len(start) >= KEPT_OF_PROMPT else start
 
 
 def _from_the_data(run: Measured) -> dict[int, str]:

@@ -11,7 +11,7 @@ from infermeter.analysis.statistics.errors import Z
 from infermeter.decisions.arena.votes import MODEL_LABELLED, VoteCount
 from infermeter.errors import InfermeterError, did_you_mean
 from infermeter.model.figures import Part
-from infermeter.model.finding import Finding, counted
+from infermeter.model.finding import Finding, counted, some_of
 from infermeter.studies.summaries import StudySummary
 
 MEAN = 1000
@@ -136,7 +136,7 @@ def _unrated(model: str, wins: Floats, losses: Floats) -> Unrated:
 
 
 def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else "")
+    return some_of(names, _NAMED)
 
 
 def _separations(models: list[str], groups: list[tuple[int, ...]], leads: Mask) -> Iterator[Finding]:

@@ -20,7 +20,7 @@ from infermeter.spec.groups.server import ServerOptions
 from infermeter.store.folder import RunFolder
 from infermeter.studies.output import StudyResult
 from infermeter.studies.session import Session
-from infermeter.studies.summaries import about_openings
+from infermeter.studies.summaries import STOP_CAUSES, about_openings
 from infermeter.wire.discovery import look_at
 from infermeter.wire.url import ServerUrl
 
@@ -30,7 +30,7 @@ _MOST_SECONDS = 1800.0
 # Each look gives chance another try, so a difference that ends the rounds must be this much surer.
 _SURER = 20
 _FEWEST_TO_FIND_NOTHING = 4
-_CAUSES = {"signal": "it was interrupted", "budget": "--max-cost was spent", "error": "the next could not be made"}
+_CAUSES = STOP_CAUSES | {"error": "the next could not be made"}
 
 
 def alternate(

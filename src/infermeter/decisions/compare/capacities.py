@@ -67,7 +67,7 @@ def compare(a: StoredSearch, b: StoredSearch, limits: RegressionLimits) -> Compa
     if (search := a.summary.load) != b.summary.load:
         raise InfermeterError(f"{a.path} searched for a {search}, and {b.path} for a {b.summary.load}.")
     one, other = a.probe(), b.probe()
-    if (unit := load_unit(search, one.manifest)) != (other_unit := load_unit(search, other.manifest)):
+    if (unit := load_unit(search, one.manifest.workload)) != (other_unit := load_unit(search, other.manifest.workload)):
         raise InfermeterError(f"{a.path} counts {unit}, and {b.path} counts {other_unit}.")
     unlike = _unlike(a, b, setups.differing(setups.workload(one), setups.workload(other)))
     if not any(search.is_named for search in (a, b)) and one.summary.name != other.summary.name:

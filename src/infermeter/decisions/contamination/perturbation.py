@@ -45,7 +45,7 @@ def ask_variants(subject: Subject, most: int) -> CheckResult:
         if letter := variants[score.sample].letter:
             scores[score.sample] = float(score.extracted == letter)
         elif score.score is not None:
-            scores[score.sample] = float(score.score if score.passed is None else score.passed)
+            scores[score.sample] = score.credit or 0.0
     return _gap(_answered(subject.run), scores, None)
 
 

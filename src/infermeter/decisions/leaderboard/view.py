@@ -1,15 +1,16 @@
 """A leaderboard as tables and as a page with Pareto plots."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
+from infermeter.analysis.statistics.ranking import pareto_front
 from infermeter.decisions.figures import FIGURES
 from infermeter.decisions.leaderboard.summary import Board, Leaderboard, Standing
 from infermeter.model import metrics
 from infermeter.model.figures import Estimate
 from infermeter.model.finding import counted
 from infermeter.render import templates
-from infermeter.render.chart import Chart, Series, ends_of
+from infermeter.render.chart import Chart, Series
 from infermeter.render.section import Tile
 from infermeter.render.text import percent
 from infermeter.render.view import Cell, Table, View, with_interval
@@ -90,26 +91,13 @@ def _charts(board: Board, element: str) -> Iterator[Chart]:
             if system.rank and name in system.figures:
                 groups[f" ({system.energy_boundary})" if figure.family == "energy" else ""].append(system)
         for cover, systems in groups.items():
-            dots = [_dot(standing.name, standing.figures[name], standing.figures[quality.name]) for standing in systems]
+            dots = [
+                Series.of(each.name, [each.figures[name]], [each.figures[quality.name]], "dots") for each in systems
+            ]
             points = [(standing.figures[name].value, standing.figures[quality.name].value) for standing in systems]
-            x, y = zip(*_front(points), strict=True)
+            x, y = zip(*(points[index] for index in pareto_front([(-x, y) for x, y in points])), strict=True)
             yield Chart(
                 f"Quality against {figure.family}{cover}", f"{figure.label} ({figure.metric.unit})", quality.label,
                 [Series("Front", x, y, "steps", "muted"), *dots], place=element, height=300 + 20 * min(len(dots), 8),
                 is_share=quality.is_share,
             )  # fmt: skip
-
-
-def _dot(name: str, x: Estimate, y: Estimate) -> Series:
-    series = Series.of(name, [x.value], [y], "dots")
-    series.x_low, series.x_high = ends_of([x])
-    return series
-
-
-def _front(points: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:
-    """Those that no other point matches in quality for less."""
-    kept: list[tuple[float, float]] = []
-    for x, y in sorted(points, key=lambda point: (point[0], -point[1])):
-        if not kept or y > kept[-1][1]:
-            kept.append((x, y))
-    return kept

@@ -22,7 +22,6 @@ from infermeter.runner.results import ensure_results
 from infermeter.runner.resume import resume
 from infermeter.spec import Role, Spec, flag, options, with_role
 from infermeter.store.folder import RunFolder, write_json
-from infermeter.store.versions import read_json
 from infermeter.studies import output, plans
 from infermeter.studies.output import StudyResult
 from infermeter.studies.session import Session, Stopped
@@ -78,10 +77,7 @@ def run_suite(plan: SuitePlan, out: str | None, *, quiet: bool) -> StudyResult[S
 
 def _read_stored(folder: RunFolder, plan: SuitePlan) -> _Stored:
     """Systems and tasks may be added to a suite, but a run that was begun must keep its options."""
-    if not (path := folder.path / SUITE_FILE).is_file():
-        folder.check_unused()
-        return _Stored(FORMAT_VERSION, {})
-    stored = read_json(path, _Stored)
+    stored = plans.read(folder, SUITE_FILE, _Stored) or _Stored(FORMAT_VERSION, {})
     for planned in plan.runs:
         if planned.folder in stored.runs and (folder.path / planned.folder / "manifest.json").exists():
             before, now = stored.runs[planned.folder].spec, _options(planned.spec)

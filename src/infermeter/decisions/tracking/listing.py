@@ -165,7 +165,7 @@ def _add_study(row: Listed, folder: RunFolder, manifest: Manifest) -> None:
 def _add_search(row: Listed, folder: RunFolder, manifest: Manifest) -> None:
     search = read_json(folder.summary, Capacity)
     if (best := search.at_capacity) and (load := search.capacity.passing):
-        row.load = f"{with_unit(load, load_unit(search.load, manifest))} passes"
+        row.load = f"{with_unit(load, load_unit(search.load, manifest.workload))} passes"
         probe = RunFolder(folder.path / best.folder)
         at = current_summary(probe) if probe.summary.exists() and probe.requests.exists() else best
         rates = {name: getattr(at, name) for name in (metrics.REQUEST_RATE.name, *_RATES.values(), *_PER_GPU)}

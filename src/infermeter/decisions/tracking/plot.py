@@ -16,7 +16,7 @@ from infermeter.model.figures import Estimate
 from infermeter.model.finding import Finding, counted
 from infermeter.model.metric import Ratio
 from infermeter.render import templates
-from infermeter.render.chart import Chart, Series, Style, ends_of
+from infermeter.render.chart import Chart, Series, Style
 from infermeter.render.text import listed
 from infermeter.render.view import Table, View
 from infermeter.render.wording import Headline
@@ -170,7 +170,6 @@ def _series(drawn: Sequence[LoadCurve], x: str, y: str) -> list[Series]:
     every_series = []
     for (name, style), marks in groups.items():
         xs, ys, labels = zip(*marks, strict=True)
-        every_series.append(series := Series.of(name, [estimate.value for estimate in xs], ys, style))
-        series.x_low, series.x_high = ends_of(xs)
+        every_series.append(series := Series.of(name, xs, ys, style))
         series.labels, series.tone = list(labels), "bad" if style == "crosses" else None
     return every_series

@@ -96,7 +96,7 @@ class Quiz:
             return replace(blank, error="truncated", message=_CUT)
         if score.score is None:
             return replace(blank, error=UNGRADED, message=(score.note or "").partition(":")[0])
-        return replace(blank, score=score.score if score.passed is None else float(score.passed))
+        return replace(blank, score=score.credit)
 
     def _keep(self, answers: list[QuizAnswer], refund_usd: float = 0) -> list[QuizAnswer]:
         self._history.record_answers(answers, refund_usd)

@@ -6,12 +6,13 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from time import monotonic_ns
 
 import msgspec
 
-from infermeter.children import child, python
+from infermeter import children
 from infermeter.energy.facts import Channel, Fault, Idle, MeterInfo, Start, Zero
 from infermeter.energy.meters import log, sampler, survey
 from infermeter.errors import InfermeterError
@@ -54,14 +55,8 @@ def metering(
         if working and idle_s:
             say(f"Metering with {', '.join(working)}; idle power first, for {idle_s:g} s")
             _measure_idle(path, idle_s, interrupted)
-        ended = threading.Event()
-        thread = threading.Thread(target=_pass_on_zero, args=(zero_ns, ended, path, process), name="infermeter-zero")
-        thread.start()
-        try:
+        with children.threads("zero", partial(_pass_on_zero, zero_ns, path, process)):
             yield
-        finally:
-            ended.set()
-            thread.join()
 
 
 def _plan(spec: Spec, servers: Sequence[Server], path: Path, say: Callable[[str], None]) -> sampler.SamplingJob:
@@ -108,7 +103,15 @@ def _sampler(
     job: sampler.SamplingJob, say: Callable[[str], None], interrupted: Callable[[], bool]
 ) -> Iterator[tuple["subprocess.Popen[bytes]", list[str]]]:
     """The process, and the meters that gave a first reading. The job goes by pipe, since it may hold passwords."""
-    with child(python(sampler.__name__), "the meters", grace_s=3, stderr=subprocess.DEVNULL, bufsize=0) as process:
+    uses_sudo = any(source.kind == "macos" for _, source in job.meters)
+    with children.child(
+        children.python(sampler.__name__),
+        "the meters",
+        grace_s=3,
+        keeps_terminal=uses_sudo,
+        stderr=subprocess.DEVNULL,
+        bufsize=0,
+    ) as process:
         try:
             _tell(process, msgspec.json.encode(job))
             problems = _await_ready(process, interrupted)
@@ -145,7 +148,7 @@ def _measure_idle(path: Path, seconds: float, interrupted: Callable[[], bool]) -
 
 
 def _pass_on_zero(
-    zero_ns: Callable[[], int | None], ended: threading.Event, path: Path, process: "subprocess.Popen[bytes] | None"
+    zero_ns: Callable[[], int | None], path: Path, process: "subprocess.Popen[bytes] | None", ended: threading.Event
 ) -> None:
     """The zero is set a little ahead of time, so this thread is gone before the first measured request."""
     while zero_ns() is None and not ended.wait(_LOOK_FOR_ZERO_S):

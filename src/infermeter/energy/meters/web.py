@@ -3,9 +3,7 @@
 import contextlib
 import os
 import re
-import socket
 import ssl
-import threading
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -15,6 +13,7 @@ import httpx2
 from infermeter.energy.meters.base import MeterError
 from infermeter.errors import reason
 from infermeter.spec.meters import MeterSource
+from infermeter.wire.deadline import hanging_up
 
 # The longest silence, and the longest that a whole answer may take.
 _PATIENCE_S, _WHOLE_WITHIN_S = 10, 11
@@ -49,6 +48,8 @@ class Site:
                     body += piece
                     if len(body) > _MOST_BYTES:
                         raise MeterError(_ENDLESS)
+        except TimeoutError:
+            raise MeterError(_ENDLESS) from None
         except (httpx2.NetworkError, httpx2.TimeoutException) as error:
             if untrusted := re.search(r"certificate verify failed: (.*?)\.? \(", str(error)):
                 raise MeterError(
@@ -66,28 +67,14 @@ class Site:
 
 @contextlib.contextmanager
 def _deadline() -> Iterator[Callable[[str, Mapping[str, Any]], None]]:
-    """A `trace` for httpx that hangs up when the time is over. Its own timeout starts anew with every byte."""
-    expired = threading.Event()
-
-    def hang_up(sock: socket.socket) -> None:
-        expired.set()
-        with contextlib.suppress(OSError):
-            sock.shutdown(socket.SHUT_RDWR)
+    """A `trace` for httpx, which is how it shows its socket."""
 
     def trace(event: str, details: Mapping[str, Any]) -> None:
         if event == "connection.connect_tcp.complete":
-            # A copy, since TLS takes the original over.
-            sock = stack.enter_context(details["return_value"].get_extra_info("socket").dup())
-            timer = threading.Timer(_WHOLE_WITHIN_S, hang_up, [sock])
-            stack.callback(timer.cancel)
-            timer.start()
+            stack.enter_context(hanging_up(details["return_value"].get_extra_info("socket"), _WHOLE_WITHIN_S))
 
     with contextlib.ExitStack() as stack:
-        try:
-            yield trace
-        finally:
-            if expired.is_set():  # Also where the hang-up passed for the end of the body.
-                raise MeterError(_ENDLESS) from None
+        yield trace
 
 
 def _tls(source: MeterSource) -> ssl.SSLContext:

@@ -91,10 +91,7 @@ def read_rows(source: str, allow_pickle: bool = False) -> Iterator[Row]:
 
 
 def _checked(row: Row, item: BenchmarkItem, mode: str) -> BenchmarkItem:
-    try:
-        f"{item.text}{item.answer}".encode()
-    except UnicodeEncodeError:
-        raise row.error("the text holds half a character (a lone surrogate)") from None
+    row.encoded(f"{item.text}{item.answer}")
     if mode in (ACCURACY, TEST07):
         if item.answer is None:
             raise row.error(f"scoring needs a reference answer, and the row has {row.columns()}")

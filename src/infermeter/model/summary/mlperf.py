@@ -6,6 +6,8 @@ from infermeter.model.figures import Part, Statistic
 from infermeter.model.finding import Finding
 from infermeter.model.verdict import Check
 
+UNVERIFIED = "Unverified: MLCommons has not reviewed this result. MLPerf is a trademark of MLCommons."
+
 
 class Published(msgspec.Struct, frozen=True):
     """A result in a table of MLCommons."""
@@ -62,6 +64,18 @@ class Performance(Part, kw_only=True):
     search: RateSearch | None = None
     published: AmongPublished | None = None
     accuracy: dict[str, int | float] = {}
+
+
+class RunKind(msgspec.Struct, kw_only=True):
+    """The part of a run's set-up that its result repeats."""
+
+    # With its tier, if the user chose one.
+    benchmark: str
+    round: str
+    scenario: str
+    mode: str
+    quick: bool
+    loadgen: bool
 
 
 class Judged(Performance, kw_only=True):

@@ -9,7 +9,7 @@ from infermeter.load import local
 from infermeter.load.branch import Branch, Trunk
 from infermeter.load.round import Round
 from infermeter.load.worker import Allowance
-from infermeter.model.cache_check import CacheCheck, Control, is_sooner
+from infermeter.model.cache_check import ENOUGH, CacheCheck, Control, is_sooner
 from infermeter.model.episode import Client, Request, Sample
 from infermeter.runner.cache_check.prompts import OfProgram, SentPrompt
 from infermeter.runner.preparation import Prepared
@@ -50,12 +50,12 @@ class _Controls(Round):
         self._may_shorten = True
 
     async def _episode(self, sample: Sample, client: Client) -> None:
-        trunk = Trunk(client)
+        trunk, unanswered = Trunk(client), 0
         for prompt in self._prompts:
             try:
                 self._check.controls.append(await self._control(trunk, prompt))
             except _NotAnsweredError:
-                if client.last and client.last.error == "timeout":
+                if (unanswered := unanswered + 1) == ENOUGH or (client.last and client.last.error == "timeout"):
                     return
             if self._check.found_hits or self._check.found_no_cache:
                 return

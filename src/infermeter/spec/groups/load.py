@@ -109,6 +109,10 @@ class LoadOptions:
         return bool(self.rate or self.concurrency or self.offline or self.stages)
 
     @property
+    def has_one_user(self) -> bool:
+        return not (self.rate or self.stages or self.offline) and (self.concurrency or 1) == 1
+
+    @property
     def length_s(self) -> float | None:
         """After this nothing more is due."""
         return min(filter(None, [self.duration, self.stages[-1].to_s if self.stages else None]), default=None)

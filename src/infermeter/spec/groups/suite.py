@@ -128,7 +128,7 @@ def conflicts(spec: "Spec") -> dict[str, object]:
         "--depths does not apply to aggregation, whose facts lie everywhere.": spec.depths and is_one_of("aggregation"),
         f"--spoken is for --task {DEVICE}.": spec.spoken and not is_one_of(DEVICE),
         f"--task {DEVICE} has one user, so it takes no --rate, --stages, --offline or --concurrency above 1.": (
-            is_one_of(DEVICE) and (spec.rate or spec.stages or spec.offline or (spec.concurrency or 1) > 1)
+            is_one_of(DEVICE) and not spec.has_one_user
         ),
         "--max-memory is for one server, and --url is repeated.": spec.max_memory and len(spec.url) > 1,
     }

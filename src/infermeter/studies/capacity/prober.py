@@ -25,7 +25,7 @@ from infermeter.studies.capacity.sizing import Demand
 from infermeter.studies.capacity.timetable import Timetable
 from infermeter.studies.session import Session
 from infermeter.studies.summaries import errors_of
-from infermeter.studies.units import unit_for
+from infermeter.studies.units import load_unit
 from infermeter.tasks import GradedRun
 from infermeter.wire.contact import Contact
 from infermeter.wire.url import ServerUrl
@@ -134,7 +134,7 @@ class Prober:
         self.is_warm = True
         left_s = max(0.01, trial.time_left_s - (time.monotonic() - before))
         duration_s = trial.duration_s if trial.open_loop and trial.duration_s else 0.9 * left_s
-        drain_s = min(max(0.0, left_s - duration_s), self._spec.drain or math.inf)
+        drain_s = min(max(0.0, left_s - duration_s), math.inf if self._spec.drain is None else self._spec.drain)
         timed = replace(spec, requests=trial.requests, duration=duration_s, drain=drain_s)
         if self._trace and trial.open_loop:
             due_ns, skip = self._trace.due_ns(trial.load, trial.requests), self._trace.first_row(trial.requests)
@@ -155,7 +155,7 @@ class Prober:
     def _adapt(self, data: Workloads, skip: int) -> Workloads:
         """This is where the unit is first known, before anything is sent."""
         if self._demand:
-            self._demand.check(unit_for(self._searched, data.info))
+            self._demand.check(load_unit(self._searched, data.info))
         return order.spread(data, skip=skip)
 
     def _at_load(self, trial: Trial, number: int) -> Spec:

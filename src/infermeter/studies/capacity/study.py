@@ -71,6 +71,7 @@ class _TimeLeftNotes:
             hint = "" if self._said else " Ctrl-C reports the bracket so far."
             self._said = low.load, high.load
             self._say(
-                f"So far {low.load:g} to {high.load:g} {load_unit(self._goal.load, self._runs[low.last].manifest)}; "
+                f"So far {low.load:g} to {high.load:g} "
+                f"{load_unit(self._goal.load, self._runs[low.last].manifest.workload)}; "
                 f"about {span(needs_s)} more to come within {self._goal.tolerance * 100:g}%.{hint}"
             )

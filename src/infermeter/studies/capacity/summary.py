@@ -108,7 +108,7 @@ def summarise(
     first, (low, high) = next(iter(runs.values())), search.bracket.ends()
     low = None if search.ending == "unreliable" else low
     best = runs[low.last] if low else None
-    unit = load_unit(goal.load, first.manifest)
+    unit = load_unit(goal.load, first.manifest.workload)
     by_chance = [reading for result in ("pass", "fail") for reading in search.bracket.left_to_chance(result)]
     findings = [
         *capacity_findings.about_search(goal, search, stopped, error, unit, trace),
@@ -173,7 +173,7 @@ def probe_row(reading: ProbeResult, results: Results, *, void: bool, by_chance: 
         folder=results.folder.path.name,
         rate=trial.load if trial.open_loop else None,
         concurrency=None if trial.open_loop else trial.load,
-        unit=load_unit("rate" if trial.open_loop else "concurrency", results.manifest),
+        unit=load_unit("rate" if trial.open_loop else "concurrency", results.manifest.workload),
         trace_speed=speed,
         part_of_trace=is_part,
         result="unproven" if is_open else Evidence.of([reading]).result,

@@ -16,7 +16,7 @@ from infermeter.studies.units import load_unit, with_unit
 def describe(summary: Gains, manifest: Manifest) -> View:
     engine = manifest.server.engine
     how = f", drafting with {engine.draft}" if engine and engine.draft else ""
-    unit = load_unit(summary.load, manifest)
+    unit = load_unit(summary.load, manifest.workload)
     return View(
         summary.model,
         f"{manifest.workload.description}; candidate on {setup.describe_server(manifest)}{how}",

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from functools import partial
 
 from infermeter.analysis.statistics.errors import of_repeats
+from infermeter.analysis.statistics.ranking import pareto_front
 from infermeter.errors import InfermeterError
 from infermeter.model import metrics
 from infermeter.model.figures import Estimate, Part, present
-from infermeter.model.finding import Finding, counted
+from infermeter.model.finding import Finding, counted, some_of
 from infermeter.model.manifest import ColdStart, Manifest
 from infermeter.model.summary import Outcomes, Summary
 from infermeter.model.verdict import Result, doubt_on_metric, worst
@@ -119,7 +120,7 @@ def _row(point: GridPoint, runs: dict[str, Finished]) -> AtPoint:
     return AtPoint(
         settings=point.settings,
         workload=workload_of(point.settings),
-        unit=load and load_unit(load, next(iter(runs.values())).manifest),
+        unit=load and load_unit(load, next(iter(runs.values())).manifest.workload),
         folders=list(runs),
         result=worst(results) if results else None,
         requests=sum((summary.requests for summary in of_runs), Outcomes()),
@@ -194,10 +195,9 @@ def _mark_front(rows: list[AtPoint]) -> None:
         for index, row in enumerate(rows)
         if total in row.figures and each in row.figures and not row.unreliable
     }
-    fastest = 0.0
-    for position in sorted(speeds, key=speeds.__getitem__, reverse=True):
-        rows[position].pareto = speeds[position][1] > fastest
-        fastest = max(fastest, speeds[position][1])
+    front = pareto_front(list(speeds.values()))
+    for number, index in enumerate(speeds):
+        rows[index].pareto = number in front
 
 
 def _about_missing(
@@ -207,7 +207,7 @@ def _about_missing(
     for name, error in errors.items():
         by_cause[str(error)].append(name)
     for cause, names in by_cause.items():
-        which = summaries.and_more(names[0], len(names) - 1)
+        which = some_of(names, 1)
         yield Finding("points_failed", "error", f"{which} could not run: {cause}", how_to_resume, {"runs": len(names)})
     if stopped:
         why = "was interrupted" if stopped == "signal" else "spent its --max-cost"

@@ -16,7 +16,7 @@ from infermeter.studies.tuning.grid import Grid
 from infermeter.studies.tuning.journal import open_journal
 from infermeter.studies.tuning.race import race
 from infermeter.studies.tuning.summary import Tuning, summarise
-from infermeter.studies.units import unit_for
+from infermeter.studies.units import load_unit
 
 
 def tune(
@@ -38,7 +38,7 @@ def tune(
     with Session(folder, quiet=quiet) as session:
         workload = session.check_data(spec)
         if demand:
-            demand.check(unit_for(goal.load, workload))
+            demand.check(load_unit(goal.load, workload))
         journal = open_journal(folder, grid, goal, workload.sha256)
         trace = Timetable.of(spec) if goal.open_loop else None
         journal.write(folder)

@@ -9,7 +9,7 @@ import numpy as np
 from infermeter.analysis.statistics.percentiles import describe
 from infermeter.analysis.statistics.scores import estimate
 from infermeter.model import metrics
-from infermeter.model.figures import Statistic, ratio
+from infermeter.model.figures import Statistic, cached_share
 from infermeter.model.metric import OneRequest
 from infermeter.model.summary.tasks import Agent, Calls, Rounds, Started
 from infermeter.tasks.agents.episodes import PARTS, Episode
@@ -108,8 +108,6 @@ def _start(episodes: Sequence[Episode], alike: int) -> Started | None:
     graded = [episode for episode in episodes if episode.passed is not None]
     passes, samples = [float(bool(e.passed)) for e in graded], [e.requests[0].sample // alike for e in graded]
     firsts = [episode.requests[0] for episode in episodes if episode.requests[0].status == "ok"]
-    counted = [first for first in firsts if first.cached_tokens is not None and first.input_tokens]
-    prompt_tokens = sum(first.input_tokens or 0 for first in counted)
     return Started(
         episodes=len(episodes),
         success_rate=estimate(passes, samples) if graded else None,
@@ -118,5 +116,5 @@ def _start(episodes: Sequence[Episode], alike: int) -> Started | None:
         first_ttft_ms=statistic(
             OneRequest(first).value(metrics.TTFT.formula) for first in firsts if first.first_token_ns
         ),
-        first_cached_share=ratio(sum(first.cached_tokens or 0 for first in counted), prompt_tokens),
+        first_cached_share=cached_share((first.cached_tokens, first.input_tokens) for first in firsts),
     )

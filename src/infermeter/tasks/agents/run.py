@@ -100,9 +100,9 @@ class AgentRun:
 
 
 def _defaults(spec: Spec, suite: Suite) -> dict[str, Any]:
-    """Those that apply. Repeats would all be the same at temperature 0, and reasoning models refuse it."""
+    """Those that apply."""
     usual: dict[str, Any] = {"tool_protocol": "native", **(_LIMITS if suite.runs_tools else {})}
-    if (spec.repeats or 1) == 1 and not spec.reasoning_effort:
+    if spec.is_greedy:
         usual["temperature"] = GREEDY
     if suite.max_tokens:
         usual["output_tokens"] = Lengths("fixed", suite.max_tokens)

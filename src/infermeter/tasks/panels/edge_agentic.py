@@ -6,15 +6,13 @@ from collections.abc import Iterator
 from infermeter.analysis.analysis import Analysis
 from infermeter.model.finding import Finding
 from infermeter.model.summary import Summary
-from infermeter.model.summary.mlperf import EdgeAgentic
+from infermeter.model.summary.mlperf import UNVERIFIED, EdgeAgentic
 from infermeter.model.verdict import Check, decide, misses
 from infermeter.render.section import Section
 from infermeter.spec import Spec
 from infermeter.store.folder import RunFolder
 from infermeter.tasks.agents import episodes, journal
 from infermeter.tasks.agents.bfcl import edge
-
-_UNVERIFIED = "Unverified: MLCommons has not reviewed this result. MLPerf is a trademark of MLCommons."
 
 
 def build(folder: RunFolder, analysis: Analysis, summary: Summary) -> Section | None:
@@ -27,7 +25,7 @@ def build(folder: RunFolder, analysis: Analysis, summary: Summary) -> Section | 
     scores = edge.scores({subset: (sum(passed), len(passed)) for subset, passed in passes.items()})
     count = sum(map(len, passes.values()))
     departures = list(_departures(analysis.spec, analysis.manifest.server.model, count))
-    findings = [Finding("mlperf_unverified", "info", _UNVERIFIED, "Say so wherever you quote it.")]
+    findings = [Finding("mlperf_unverified", "info", UNVERIFIED, "Say so wherever you quote it.")]
     if departures:
         message = f"This is not the gate as MLPerf sets it: {'; '.join(departures)}."
         findings.append(Finding("edge_agentic_differs", "warning", message, "Do not compare it with MLPerf's results."))
@@ -63,5 +61,5 @@ def _departures(spec: Spec, model: str, count: int) -> Iterator[str]:
         yield f"it is not at temperature 0 and {edge.MAX_TOKENS:,} tokens"
     if spec.tool_protocol != "native":
         yield "the tools were offered as text"
-    if spec.rate or spec.stages or spec.offline or (spec.concurrency or 1) > 1:
+    if not spec.has_one_user:
         yield "it is not one request at a time"

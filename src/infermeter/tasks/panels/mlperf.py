@@ -8,7 +8,7 @@ import msgspec
 from infermeter.analysis.analysis import Analysis
 from infermeter.model.manifest import FORMAT_VERSION, WorkloadInfo
 from infermeter.model.summary import Summary
-from infermeter.model.summary.mlperf import AmongPublished, Judged, Performance, Tier
+from infermeter.model.summary.mlperf import AmongPublished, Judged, Performance, RunKind, Tier
 from infermeter.model.verdict import Check, judge
 from infermeter.render.section import Section, Tile
 from infermeter.render.text import milliseconds, number
@@ -17,17 +17,6 @@ from infermeter.store.versions import read_json
 
 FILE = "mlperf.json"
 _COUNTS = ("gen_len", "gen_num", "tokens_per_sample")
-
-
-class _Setup(msgspec.Struct):
-    """Those of the workload's `details` that a result repeats."""
-
-    benchmark: str
-    round: str
-    scenario: str
-    mode: str
-    quick: bool
-    loadgen: bool
 
 
 def build(folder: RunFolder, analysis: Analysis, summary: Summary) -> Section | None:
@@ -56,7 +45,7 @@ def _unjudged(workload: WorkloadInfo) -> Judged:
     why = "The run was not judged; infermeter mlperf score does that"
     return Judged(
         format_version=FORMAT_VERSION,
-        **msgspec.structs.asdict(msgspec.convert(workload.details, _Setup)),
+        **msgspec.structs.asdict(msgspec.convert(workload.details, RunKind)),
         result="INVALID", valid=False, reasons=[why], unverified=True, comparable=False,
         not_comparable=["it was not judged"], checks=[Check(rule="complete", result="fail", description=why)],
     )  # fmt: skip

@@ -4,9 +4,9 @@ from typing import Any
 
 import msgspec
 
-from infermeter.model.episode import Message, Request
+from infermeter.model.episode import Message, Request, as_messages
 from infermeter.wire.apis import chat_messages as chat
-from infermeter.wire.apis.base import Api, Settings, fields_of, messages_of
+from infermeter.wire.apis.base import Api, Settings, fields_of
 from infermeter.wire.apis.usage import Usage, read_usage
 from infermeter.wire.decoding import decode, error_text, json_text, quote
 from infermeter.wire.dialects import Dialect
@@ -57,7 +57,7 @@ class Messages(Api):
         return {"Anthropic-Version": _VERSION, **({"X-Api-Key": key} if key else {}), **bearer}
 
     def body(self, request: Request, settings: Settings) -> dict[str, Any]:
-        messages, fields = messages_of(request), fields_of(request, settings)
+        messages, fields = as_messages(request.prompt), fields_of(request, settings)
         effort, tools = fields.pop("reasoning_effort", None), fields.pop("tools", None)
         stop, choice = fields.pop("stop", None), fields.pop("tool_choice", None)
         fields.pop("seed", None)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 
@@ -85,11 +85,6 @@ class Api(ABC):
     @abstractmethod
     def read_body(self, data: bytes, reply: Reply) -> None:
         """Take a whole reply that was not streamed."""
-
-
-def messages_of(request: Request) -> Sequence[Message]:
-    prompt = request.prompt
-    return [{"role": "user", "content": prompt}] if isinstance(prompt, str) else cast(Sequence[Message], prompt)
 
 
 def fields_of(request: Request, settings: Settings) -> dict[str, Any]:

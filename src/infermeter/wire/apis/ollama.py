@@ -5,9 +5,9 @@ from typing import Any
 
 import msgspec
 
-from infermeter.model.episode import Message, Request
+from infermeter.model.episode import Message, Request, as_messages
 from infermeter.wire.apis import chat_messages as chat
-from infermeter.wire.apis.base import Api, Settings, fields_of, messages_of
+from infermeter.wire.apis.base import Api, Settings, fields_of
 from infermeter.wire.blocks import joined
 from infermeter.wire.decoding import decode, error_text, json_text, quote
 from infermeter.wire.reply import Reply, ReplyError, ToolCall
@@ -59,7 +59,7 @@ class Ollama(Api):
         return {
             "model": settings.model,
             "stream": settings.stream,
-            "messages": list(_messages(messages_of(request))),
+            "messages": list(_messages(as_messages(request.prompt))),
             "options": {name: value for name, value in options.items() if value is not None},
             "think": False if effort == "none" else effort,
             "tools": tools,

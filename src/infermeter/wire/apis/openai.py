@@ -5,9 +5,9 @@ from typing import Any
 
 import msgspec
 
-from infermeter.model.episode import Message, Request
+from infermeter.model.episode import Message, Request, as_messages
 from infermeter.wire.apis import chat_calls, chat_reasoning, openai_plain
-from infermeter.wire.apis.base import Api, Settings, fields_of, messages_of
+from infermeter.wire.apis.base import Api, Settings, fields_of
 from infermeter.wire.apis.usage import Usage, read_usage
 from infermeter.wire.decoding import decode_leniently, error_text, json_text, quote
 from infermeter.wire.envelope import Envelope
@@ -112,7 +112,7 @@ class Chat(_OpenAI):
 
     def body(self, request: Request, settings: Settings) -> dict[str, Any]:
         cap = settings.dialect.chat_cap
-        return _common(request, settings) | {cap: request.max_tokens, "messages": messages_of(request)}
+        return _common(request, settings) | {cap: request.max_tokens, "messages": as_messages(request.prompt)}
 
     def with_reasoning(self, message: Message, reply: Reply) -> Message:
         return chat_reasoning.returned(message, reply)

@@ -5,9 +5,9 @@ from typing import Any
 
 import msgspec
 
-from infermeter.model.episode import Message, Request
+from infermeter.model.episode import Message, Request, as_messages
 from infermeter.wire.apis import chat_messages as chat
-from infermeter.wire.apis.base import Api, Settings, fields_of, messages_of
+from infermeter.wire.apis.base import Api, Settings, fields_of
 from infermeter.wire.apis.usage import Usage, read_usage
 from infermeter.wire.decoding import decode, error_text, json_text, quote
 from infermeter.wire.reply import Reply, ReplyError, ToolCall
@@ -65,7 +65,9 @@ class Responses(Api):
         return fields | {
             "model": settings.model,
             "stream": settings.stream,
-            "input": prompt if isinstance(prompt, str) else [item for m in messages_of(request) for item in _items(m)],
+            "input": prompt
+            if isinstance(prompt, str)
+            else [item for m in as_messages(request.prompt) for item in _items(m)],
             "max_output_tokens": request.max_tokens,
             "reasoning": effort and {"effort": effort},
             "text": form and {"format": {"type": "json_schema", **schema} if schema else form},

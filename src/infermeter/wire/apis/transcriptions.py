@@ -6,9 +6,9 @@ from typing import Any
 
 import msgspec
 
-from infermeter.model.episode import Request
+from infermeter.model.episode import Request, as_messages
 from infermeter.wire.apis import chat_messages as chat
-from infermeter.wire.apis.base import Api, Settings, fields_of, messages_of
+from infermeter.wire.apis.base import Api, Settings, fields_of
 from infermeter.wire.decoding import decode, error_text, quote
 from infermeter.wire.dialects import Dialect
 from infermeter.wire.reply import Reply, ReplyError
@@ -38,7 +38,7 @@ class Transcriptions(Api):
         return super().headers(key, dialect) | {"Content-Type": f"multipart/form-data; boundary={_BOUNDARY.decode()}"}
 
     def body(self, request: Request, settings: Settings) -> dict[str, Any]:
-        [audio] = [part["input_audio"] for part in chat.parts(messages_of(request)[-1]) if "input_audio" in part]
+        [audio] = [part["input_audio"] for part in chat.parts(as_messages(request.prompt)[-1]) if "input_audio" in part]
         temperature = fields_of(request, settings).get("temperature")
         return {"model": settings.model, "temperature": temperature, "file": _Recording(**audio)}
 

@@ -6,7 +6,7 @@ import re
 import shutil
 import tempfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -156,3 +156,8 @@ def _rows(
     if suffix in (".txt", ".text", "") and "\0" not in text.head:
         return read_lines(text)
     raise InfermeterError(f"Cannot tell the format of {label}. Give {_FORMATS}.")
+
+
+def sha256_of(hashes: Sequence[str]) -> str:
+    """That of several files, from their own."""
+    return hashes[0] if len(hashes) == 1 else hashlib.sha256("".join(hashes).encode()).hexdigest()

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any
 
+import msgspec
+
 from infermeter.errors import InfermeterError
 from infermeter.spec import values
 from infermeter.workloads.files import notation
@@ -159,6 +161,16 @@ class Row:
         if not isinstance(value, list):
             raise self._not("a list", value, names)
         return value
+
+    def encoded(self, made: object) -> bytes:
+        """The JSON of something made from it. What cannot be encoded must show now, not when its request is due."""
+        try:
+            return msgspec.json.encode(made)
+        except UnicodeEncodeError as error:
+            half = ascii(error.object[error.start])[1:-1]
+            raise self.error(f"the text holds {half}, which is half of a character (a lone surrogate)") from None
+        except (TypeError, OverflowError, RecursionError) as error:
+            raise self.error(f"the row cannot be sent as JSON ({error})") from None
 
     def mapping(self, *names: str) -> dict[str, Any]:
         """An object, which a table's cell holds as JSON."""

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from infermeter.analysis.statistics.scores import estimate
 from infermeter.model import metrics
-from infermeter.model.figures import ratio
+from infermeter.model.figures import cached_share
 from infermeter.model.metric import OneRequest
 from infermeter.model.records import RequestRecord
 from infermeter.model.summary.tasks import AtLength, CacheGain, LongContext
@@ -138,11 +138,8 @@ def _cache(asked: Sequence[GradedRequest]) -> CacheGain | None:
     if not (pairs := [(first, each) for first, later in _first_and_later(asked) for each in later]):
         return None
     without, with_cache = (sum(pair[side].ttft_ms for pair in pairs) for side in (0, 1))
-    counted = [each for _, each in pairs if each.cached_tokens is not None and each.input_tokens]
-    cached, whole = sum(each.cached_tokens or 0 for each in counted), sum(each.input_tokens or 0 for each in counted)
-    return CacheGain(
-        len(pairs), without - with_cache, 1 - with_cache / without if without > 0 else None, ratio(cached, whole)
-    )
+    cached = cached_share((each.cached_tokens, each.input_tokens) for _, each in pairs)
+    return CacheGain(len(pairs), without - with_cache, 1 - with_cache / without if without > 0 else None, cached)
 
 
 def _grouped(asked: Iterable[GradedRequest], key: Callable[[GradedRequest], K]) -> dict[K, list[GradedRequest]]:

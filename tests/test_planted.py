@@ -268,5 +268,7 @@ def test_studies_vary_graded_prompts_and_say_so(mock):
 
 
 def test_a_search_keeps_to_a_drain_of_zero(mock):
-    searched(mock(reply), "e2e.p50<=60s", *LENGTHS, "--drain", 0, "--out", "search")
-    assert RunFolder("search/probe-00").read_manifest().spec["drain"] == 0
+    server = mock(lambda request: reply(request, wait=0.5))
+    flags = ["--slo", "e2e.p50<=60s", "--start-rate", 50, "--max-load", 50, "--max-time", "5s", "--drain", 0]
+    cli("capacity", "--url", server.url, *LENGTHS, *flags, "--out", "search")
+    assert any(RunFolder(probe).read_summary().requests.cancelled for probe in Path("search").glob("probe-*"))

@@ -20,12 +20,10 @@ from infermeter.store import tables
 from infermeter.store.folder import RunFolder
 
 
-def build(folder: RunFolder, analysis: Analysis, summary: Summary) -> Section | None:
+def build(folder: RunFolder, analysis: Analysis, summary: Summary) -> Section:
     manifest, columns = analysis.manifest, analysis.columns
     prices = analysis.spec.price or {}
     of_agent = has_episodes(manifest) or manifest.workload.kind == "replay"
-    if not (folder.meters.exists() or prices or manifest.tariff or of_agent):
-        return None
     energy, cost, tasks, scores = Measurement(), Priced(), None, None
     if columns.duration_s:
         if folder.scores.exists() and not summary.ungraded:

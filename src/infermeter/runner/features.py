@@ -3,15 +3,11 @@
 from importlib import import_module
 
 from infermeter.analysis.analysis import Analysis
-from infermeter.cost import panel as cost_panel
 from infermeter.model.summary import Summary
-from infermeter.render import breakdown, stages
 from infermeter.render.section import Section
-from infermeter.servers import launch_panel
+from infermeter.spec.groups.agent import has_episodes
 from infermeter.store.folder import RunFolder
-from infermeter.telemetry import diagnosis_panel, memory_panel, server_panel
 
-# By the kind of workload. They are imported only then, to spare other runs their time.
 _OF_TASKS = {
     "mlperf": ["mlperf"],
     "task": ["quality", "edge_agentic", "agent", "long_context", "transcription", "stress"],
@@ -20,10 +16,26 @@ _OF_TASKS = {
 
 def build(folder: RunFolder, analysis: Analysis, summary: Summary) -> list[Section]:
     """Each fills in its part of the summary, and may read those before it."""
-    names = _OF_TASKS.get(analysis.manifest.workload.kind, [])
-    of_task = [import_module(f"infermeter.tasks.panels.{name}") for name in names]
-    features = [*of_task, stages, breakdown, server_panel, diagnosis_panel, memory_panel, cost_panel, launch_panel]
-    if (workload := analysis.manifest.workload).driven_by or workload.kind == "replay":
-        features.insert(len(of_task), import_module("infermeter.agents.panel"))
-        features.append(import_module("infermeter.agents.findings"))
+    features = (
+        import_module(f"infermeter.{name}") for name, is_wanted in _wanted(folder, analysis).items() if is_wanted
+    )
     return [section for feature in features if (section := feature.build(folder, analysis, summary))]
+
+
+def _wanted(folder: RunFolder, analysis: Analysis) -> dict[str, object]:
+    """By module. Only those that may apply are imported, which spares other runs their time."""
+    manifest, workload = analysis.manifest, analysis.manifest.workload
+    has_calls = workload.driven_by or workload.kind == "replay"
+    is_priced = analysis.spec.price or manifest.tariff
+    return {
+        **{f"tasks.panels.{name}": True for name in _OF_TASKS.get(workload.kind, [])},
+        "agents.panel": has_calls,
+        "render.stages": analysis.stages,
+        "render.breakdown": True,
+        "telemetry.server_panel": True,
+        "telemetry.diagnosis_panel": True,
+        "telemetry.memory_panel": True,
+        "cost.panel": folder.meters.exists() or is_priced or has_calls or has_episodes(manifest),
+        "servers.launch_panel": True,
+        "agents.findings": has_calls,
+    }

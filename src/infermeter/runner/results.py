@@ -22,7 +22,6 @@ from infermeter.model.summary import Summary
 from infermeter.render import page
 from infermeter.render.section import Section
 from infermeter.runner import answers_only, features
-from infermeter.runner.rows import ExportRows
 from infermeter.spec import Spec
 from infermeter.store import tables
 from infermeter.store.folder import REBUILD, RunFolder, write_bytes, write_json
@@ -69,6 +68,8 @@ class Run(SavedResult):
         Only the `columns` that are named are held, which for a long run spares the memory of its texts and chunks.
         With `superseded`, attempts that were retried, or made again on resuming, have rows too.
         """
+        from infermeter.runner.rows import ExportRows
+
         rows = ExportRows(self._folder, superseded=superseded)
         return rows.table(rows.names if columns is None else [columns] if isinstance(columns, str) else columns)
 

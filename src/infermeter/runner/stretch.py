@@ -23,7 +23,6 @@ from infermeter.spec import Spec
 from infermeter.spec.groups.suite import DEVICE
 from infermeter.store.folder import RunFolder
 from infermeter.store.log import RecordLog
-from infermeter.tasks.scores import read_scores
 from infermeter.telemetry.sampling import sampling
 from infermeter.wire import models
 from infermeter.workloads import caching
@@ -129,6 +128,8 @@ class Stretch:
     def _scores_to_keep(self) -> int | None:
         if not self._replies_only_in_memory:
             return None
+        from infermeter.tasks.scores import read_scores
+
         return len(read_scores(self._folder)[1]) if self._folder.scores.exists() else 0
 
     def _grade_first(self, grade: Callable[[], None]) -> None:

@@ -13,18 +13,27 @@ from statistics import median
 import trial
 
 SOURCE = Path(__file__).parents[1] / "src"
+# A short run varies more than the difference that it is to show, so it takes this many times the turns.
+SHORT_TURNS = 10
 
 
-def figures(source: Path, rate: float, seconds: float) -> dict[str, float]:
+def measure(source: Path, *flags: object) -> trial.Result:
     os.environ["PYTHONPATH"] = str(source.resolve())
-    loaded = trial.measure(["--rate", rate, "--duration", seconds, "--output-tokens", 128])
-    shortest = [trial.measure(["--requests", 2, "--output-tokens", 2]) for _ in range(3)]
+    return trial.measure(flags)
+
+
+def under_load(source: Path, rate: float, seconds: float) -> dict[str, float]:
+    loaded = measure(source, "--rate", rate, "--duration", seconds, "--output-tokens", 128)
     return {
         "Mean TTFT error (ms)": loaded.ttft_mean_ms,
         "TPOT error (ms)": loaded.tpot_mean_ms,
         "CPU per token (µs)": loaded.cpu_us_per_token,
-        "CPU of a run of two requests (ms)": min(2 * own.cpu_us_per_request / 1e3 for own in shortest),
     }
+
+
+def start_up(source: Path) -> dict[str, float]:
+    shortest = measure(source, "--requests", 2, "--output-tokens", 2)
+    return {"CPU of a run of two requests (ms)": 2 * shortest.cpu_us_per_request / 1e3}
 
 
 def main() -> None:
@@ -34,11 +43,17 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=8)
     parser.add_argument("--turns", type=int, default=3)
     args = parser.parse_args()
-    turns = [[figures(source, args.rate, args.seconds) for source in (args.other, SOURCE)] for _ in range(args.turns)]
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    sources = (args.other, SOURCE)
+    for source in sources:  # So that neither is timed while it compiles.
+        start_up(source)
+    loaded = [[under_load(source, args.rate, args.seconds) for source in sources] for _ in range(args.turns)]
+    short = [[start_up(source) for source in sources] for _ in range(SHORT_TURNS * args.turns)]
     print("| Figure | The other | This | Ratio |\n|---|---|---|---|")
-    for name in turns[0][0]:
-        other, ours = (median(turn[side][name] for turn in turns) for side in (0, 1))
-        print(f"| {name} | {other:.3g} | {ours:.3g} | {ours / other:.2f} |")
+    for turns in (loaded, short):
+        for name in turns[0][0]:
+            other, ours = (median(turn[side][name] for turn in turns) for side in (0, 1))
+            print(f"| {name} | {other:.3g} | {ours:.3g} | {ours / other:.2f} |")
 
 
 if __name__ == "__main__":

@@ -61,14 +61,14 @@ class DamagedLog(InfermeterError):
     """A log that cannot be judged, such as one of a run that never ended."""
 
 
-class _Metadata(msgspec.Struct):
+class _EntryMetadata(msgspec.Struct):
     is_error: bool = False
 
 
 class _Entry(msgspec.Struct):
     key: str
     value: Any = None
-    metadata: _Metadata = msgspec.field(default_factory=_Metadata)
+    metadata: _EntryMetadata = msgspec.field(default_factory=_EntryMetadata)
 
 
 class Log:

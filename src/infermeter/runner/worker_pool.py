@@ -112,12 +112,12 @@ class WorkerPool:
             for worker, share in zip(self.launched, shares, strict=True):
                 hello = msgspec.msgpack.decode(channel.receive_blocking(worker.sock), type=messages.Hello)
                 slots = 0 if isinstance(schedule.load, Arrivals) else len(share.lanes)
-                self._check(worker, hello.place, hello.problem, slots, hello.most_connections)
+                self._check(worker, hello.loopback_scope, hello.problem, slots, hello.most_connections)
         except OSError as error:
             raise InfermeterError(f"{worker.name} did not start: {reason(error)}.") from None
 
     def _check(self, worker: Launched, where: str, problem: str | None, slots: int, most_connections: int) -> None:
-        for server in self._ready.servers if where != processes.place() else ():
+        for server in self._ready.servers if where != processes.loopback_scope() else ():
             if ipaddress.ip_address(server.endpoint.address.peer[0]).is_loopback:
                 proxy = server.contact.proxy
                 url, what, flag = (proxy.url, "proxy", "--proxy") if proxy else (server.url, "server", "--url")

@@ -79,7 +79,7 @@ class _Slot:
     ending: dict[int, list[_Stream]] = field(default_factory=dict)
 
 
-class _Server:
+class _TruthServer:
     def __init__(self) -> None:
         self.listener = socket.create_server(("127.0.0.1", 0), backlog=65535)
         self.listener.setblocking(False)
@@ -253,7 +253,7 @@ def main() -> None:
     for soft in (10_240, hard):  # macOS may refuse the second.
         with contextlib.suppress(ValueError, OSError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
-    server = _Server()
+    server = _TruthServer()
     with contextlib.suppress(BrokenPipeError), open(1, "w") as to_parent:
         print(server.listener.getsockname()[1], file=to_parent, flush=True)
         server.serve()

@@ -23,7 +23,7 @@ def connect(source: MeterSource) -> Sensor:
     if not (program := shutil.which("powermetrics")):
         raise MeterError("there is no powermetrics, which is part of macOS", final=True)
     command = [program, *_OPTIONS] if os.geteuid() == 0 else ["sudo", "-n", program, *_OPTIONS]
-    stream = _Stream(command)
+    stream = _Powermetrics(command)
     if not stream.answered():
         stream.close()
         raise MeterError("powermetrics gave no reading; it needs root, so run sudo -v first", final=True)
@@ -46,7 +46,7 @@ def samples(lines: Iterable[str]) -> Iterator[float]:
             parts = {}
 
 
-class _Stream:
+class _Powermetrics:
     """Not a `children.child`: in a session of its own, sudo would not find the login that `sudo -v` gave the terminal.
 
     If we are killed, powermetrics ends at its next write.

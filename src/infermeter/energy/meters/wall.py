@@ -46,7 +46,7 @@ class WallLayout:
     energy: str | None = None
 
 
-class _Entry(NamedTuple):
+class _WallReading(NamedTuple):
     row: Row
     when: str
     zone: tzinfo
@@ -74,7 +74,7 @@ def read(path: Path, layout: WallLayout, near: float | None = None) -> list[tupl
         raise InfermeterError(f"{path}: {error}.") from None
 
 
-def _entries(path: Path, layout: WallLayout) -> Iterator[_Entry]:
+def _entries(path: Path, layout: WallLayout) -> Iterator[_WallReading]:
     table = DataFile(str(path), log_header=partial(_is_header, layout))
     data = table.read_bytes()
     lines = data.decode(encoding_of(data), errors="replace").splitlines()
@@ -82,7 +82,9 @@ def _entries(path: Path, layout: WallLayout) -> Iterator[_Entry]:
     return _spl_rows(path, lines, layout.zone) if is_spl else _table_rows(list(table), layout)
 
 
-def _refuse_several_devices(path: Path, entries: Sequence[_Entry], instants: list[float], order: list[int]) -> None:
+def _refuse_several_devices(
+    path: Path, entries: Sequence[_WallReading], instants: list[float], order: list[int]
+) -> None:
     """The entries are as in the file, and `order` sorts them by time."""
     for column in entries[0].labels:
         if devices := _devices(column, [entries[n].labels.get(column, "") for n in order]):
@@ -98,7 +100,7 @@ def _refuse_several_devices(path: Path, entries: Sequence[_Entry], instants: lis
         )
 
 
-def _names_one_device(entries: Sequence[_Entry]) -> bool:
+def _names_one_device(entries: Sequence[_WallReading]) -> bool:
     columns = (column for column in entries[0].labels if plain_name(column) == "device")
     return any(len({entry.labels.get(column) for entry in entries}) == 1 for column in columns)
 
@@ -128,12 +130,12 @@ def _devices(column: str, labels: Sequence[str]) -> list[str]:
     return distinct if turns >= max(least, len(distinct) + 1) else []
 
 
-def _spl_rows(path: Path, lines: list[str], zone: tzinfo) -> Iterator[_Entry]:
+def _spl_rows(path: Path, lines: list[str], zone: tzinfo) -> Iterator[_WallReading]:
     for ordinal, line in enumerate(lines, 1):
         if match := _SPL.match(line):
             month, day, year, time, watts = match.groups()
             row = Row(f"{path}, line {ordinal}", {"watts": watts})
-            yield _Entry(row, f"{year}-{month}-{day} {time}", zone, "watts", _value(row, "watts", "W"), {})
+            yield _WallReading(row, f"{year}-{month}-{day} {time}", zone, "watts", _value(row, "watts", "W"), {})
 
 
 def _is_header(layout: WallLayout, cells: list[str]) -> bool:
@@ -144,7 +146,7 @@ def _is_header(layout: WallLayout, cells: list[str]) -> bool:
     return len(names) > 1 and has_time and not has_value and not names[0].startswith("# ")
 
 
-def _table_rows(rows: list[Row], layout: WallLayout) -> Iterator[_Entry]:
+def _table_rows(rows: list[Row], layout: WallLayout) -> Iterator[_WallReading]:
     if not rows:
         raise ValueError("it is empty")
     first, header, conventions = rows[0], list(rows[0].fields), rows[0].conventions
@@ -167,7 +169,7 @@ def _table_rows(rows: list[Row], layout: WallLayout) -> Iterator[_Entry]:
         unit = layout.unit or units[column] or headings.unit_elsewhere(column, beside, tuple(conventions.title))
         own_zone = headings.zone(labels.get(zone_column, "")) if zone_column and not layout.zone_is_given else None
         value = _formatted_value(formatted, column, layout.unit) or _value(row, column, unit)
-        yield _Entry(row, when, own_zone or zone or layout.zone, column, value, labels)
+        yield _WallReading(row, when, own_zone or zone or layout.zone, column, value, labels)
 
 
 def _formatted_value(row: Row, column: str, given_unit: str | None) -> SensorValue | None:
@@ -203,7 +205,7 @@ def _value(row: Row, column: str, unit: str) -> SensorValue:
     return SensorValue() if amount is None else in_unit(float(amount), unit)
 
 
-def _instant(entry: _Entry, days: Conventions, near: float | None) -> float:
+def _instant(entry: _WallReading, days: Conventions, near: float | None) -> float:
     row, written, zone = entry.row, entry.when, entry.zone
     counted = (notation.counted_date(float(count)) for count in set(notation.numbers(written).values()))
     moments = list(filter(None, counted)) or days.readings(written, "time", notation.dates).values()

@@ -7,63 +7,63 @@ from infermeter.model.manifest import StopReason
 from infermeter.model.records import RequestRecord
 
 
-class _Message(msgspec.Struct, tag=True, array_like=True, gc=False):
+class _WorkerMessage(msgspec.Struct, tag=True, array_like=True, gc=False):
     pass
 
 
-class Ping(_Message):
+class Ping(_WorkerMessage):
     coordinator_ns: int
 
 
-class Prepare(_Message):
+class Prepare(_WorkerMessage):
     phase: int
     share: Share
 
 
-class StartPhase(_Message):
+class StartPhase(_WorkerMessage):
     phase: int
     share: Share
     start_ns: int
 
 
-class Enough(_Message):
+class Enough(_WorkerMessage):
     pass
 
 
-class SharedValue(_Message):
+class SharedValue(_WorkerMessage):
     ticket: int
     pickled: bytes
 
 
-class Stop(_Message):
+class Stop(_WorkerMessage):
     pass
 
 
-class Hello(_Message):
+class Hello(_WorkerMessage):
     # The machine and network that it is on, the sockets that it may open, and why it cannot work, if it cannot.
-    place: str
+    loopback_scope: str
     most_connections: int
     problem: str | None
 
 
-class Pong(_Message):
+class Pong(_WorkerMessage):
     coordinator_ns: int
     monotonic_ns: int
     wall_ns: int
 
 
-class WorkerReady(_Message):
+class WorkerReady(_WorkerMessage):
     coordinator_ns: int
 
 
-class Records(_Message):
+class Records(_WorkerMessage):
     sent: list[RequestRecord]
     ended: list[RequestRecord]
     episodes: int
     at_ns: int
 
 
-class SharedQuery(_Message):
+class SharedQuery(_WorkerMessage):
     """For a helper in the coordinator's process. With no ticket, no answer is awaited."""
 
     helper: int
@@ -71,22 +71,22 @@ class SharedQuery(_Message):
     pickled: bytes
 
 
-class DrawWork(_Message):
+class DrawWork(_WorkerMessage):
     """For more places of a closed loop."""
 
     ticket: int
     wanted: int
 
 
-class Done(_Message):
+class Done(_WorkerMessage):
     """One for each `StartPhase`, after its last records."""
 
 
-class GaveUp(_Message):
+class GaveUp(_WorkerMessage):
     reason: StopReason
 
 
-class Bye(_Message):
+class Bye(_WorkerMessage):
     clock_steps: int
 
 

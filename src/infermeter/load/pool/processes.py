@@ -20,7 +20,7 @@ class Launched:
     name: str
 
 
-def place() -> str:
+def loopback_scope() -> str:
     """The same for two processes only if `localhost` is the same for them."""
     with contextlib.suppress(OSError):
         return f"{socket.gethostname()} {os.stat('/proc/self/ns/net').st_ino}"  # noqa: PTH116

@@ -22,7 +22,7 @@ from infermeter.load.driver import Driver
 from infermeter.load.pool import messages as say
 from infermeter.load.pool.assignment import Assignment
 from infermeter.load.pool.channel import MessageChannel, receive_blocking, send_blocking
-from infermeter.load.pool.processes import place
+from infermeter.load.pool.processes import loopback_scope
 from infermeter.load.pool.work_queue import WorkerQueue
 from infermeter.load.schedule import Arrivals
 from infermeter.model.episode import Helper
@@ -186,7 +186,7 @@ def main(descriptor: int, number: int) -> None:
         except (InfermeterError, ImportError, AttributeError, pickle.PickleError) as error:
             problem = reason(error)
         del packed
-        send_blocking(sock, msgspec.msgpack.encode(say.Hello(place(), most_connections, problem)))
+        send_blocking(sock, msgspec.msgpack.encode(say.Hello(loopback_scope(), most_connections, problem)))
     except ConnectionError:
         return
     if not problem:

@@ -182,3 +182,14 @@ def test_a_hidden_tests_template_is_in_no_file(mock):
         assert [path for path in Path("sweep").rglob("*") if path.is_file() and b"Riddle" in path.read_bytes()] == []
     done = cli("sweep", *flags, "--hidden", "--template", "Another: {question}", "--out", "sweep")
     assert done.returncode == 2 and "differs in --template" in done.stderr
+
+
+def test_a_scores_interval_over_repeats_is_not_that_of_the_first(mock):
+    data = write_jsonl("data.jsonl", [{"question": f"{n} + {4 - n}?", "answer": "4"} for n in range(4)])
+    # The repeats get 1, 3 and 3 of the four right.
+    server = mock(lambda request: stream(1, word="4" if request.number in (0, 4, 5, 6, 8, 9, 10) else "5"))
+    flags = ("--dataset", data, "--grader", "number", "--runs", 3, "--grid", "concurrency=1", "--json")
+    [point] = json.loads(cli("sweep", "--url", server.url, *flags).stdout)["points"]
+    score = point["figures"]["quality.accuracy"]
+    # Wilson's for 7 of 12 is from 32% to 81%, and these are only four questions.
+    assert score["value"] == pytest.approx(7 / 12) and 0.1 < score["low"] < 0.32 and 0.81 < score["high"] < 0.95

@@ -6,7 +6,7 @@ from infermeter import runner
 from infermeter.errors import InfermeterError
 from infermeter.mlperf import benchmarks
 from infermeter.mlperf.job import JobOptions
-from infermeter.mlperf.listing import Listed
+from infermeter.mlperf.listing import ListedBenchmark
 from infermeter.render.progress import Progress
 from infermeter.runner.results import Results
 from infermeter.spec import Spec, flag
@@ -29,8 +29,8 @@ def check_round(written: str | None) -> None:
         raise InfermeterError(f"{NAME} is only in round {ROUND}.")
 
 
-def as_json() -> Listed:
-    return Listed(
+def as_json() -> ListedBenchmark:
+    return ListedBenchmark(
         name=NAME,
         round=ROUND,
         rounds=[ROUND],

@@ -19,7 +19,7 @@ from infermeter.mlperf.validity import METRIC_NAMES
 from infermeter.model.figures import Part, present
 
 
-class Listed(Part, kw_only=True):
+class ListedBenchmark(Part, kw_only=True):
     """A benchmark in JSON. Those that LoadGen does not run have only some of these."""
 
     name: str
@@ -42,8 +42,8 @@ class Listed(Part, kw_only=True):
     caveats: list[str] | None = None
 
 
-def as_json(benchmark: Benchmark) -> Listed:
-    return Listed(
+def as_json(benchmark: Benchmark) -> ListedBenchmark:
+    return ListedBenchmark(
         **{name: getattr(benchmark, name) for name in ("name", "round", "model", "data", "file", "samples")},
         rounds=list(benchmarks.BENCHMARKS[benchmark.name]),
         accuracy_samples=benchmark.samples_in(ACCURACY),

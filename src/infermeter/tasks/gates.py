@@ -89,7 +89,7 @@ def _check_reference(reference: Reference, names: Sequence[str]) -> None:
 
 @dataclass(frozen=True)
 class Sampling:
-    """What a gate must know of how a run's questions came to be sampling."""
+    """What a gate must know of how a run's questions were chosen."""
 
     # Whether they are all of a named test set, whose score stands as published; or all of a user's own file.
     whole_set: bool

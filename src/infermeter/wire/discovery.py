@@ -178,7 +178,7 @@ def _ollama_base(contact: Contact, credentials: Credentials, openai_base: str) -
 
 def _list_models(
     spec: ServerOptions, api: Api, contact: Contact, credentials: Credentials
-) -> tuple[Address, str, models.Listed]:
+) -> tuple[Address, str, models.ModelList]:
     """The address, the base path that answered, and its models: none if the server has no list."""
     url, needed = contact.url, spec.check_model or not spec.model
     bases = url.bases(api.base)

@@ -8,12 +8,12 @@ from infermeter.errors import InfermeterError, did_you_mean
 from infermeter.model.finding import some_of
 from infermeter.spec.groups.server import ServerOptions
 
-Listed = list[dict[str, Any]]
+ModelList = list[dict[str, Any]]
 _SHOWN = 20
 WITHOUT_ROWS = "To ask every row of the run's model, add --no-row-models."
 
 
-def parse_list(body: bytes) -> Listed:
+def parse_list(body: bytes) -> ModelList:
     """The entries that have a name, which each then has as `id`."""
     try:
         parsed = json.loads(body)
@@ -35,7 +35,7 @@ def describe(ids: list[str]) -> str:
     return some_of(ids, _SHOWN)
 
 
-def choose(spec: ServerOptions, origin: str, listed: Listed) -> str:
+def choose(spec: ServerOptions, origin: str, listed: ModelList) -> str:
     ids: list[str] = [entry["id"] for entry in listed]
     if not spec.model:
         if len(set(ids)) > 1:
@@ -50,7 +50,7 @@ def choose(spec: ServerOptions, origin: str, listed: Listed) -> str:
     return spec.model
 
 
-def check_rows(spec: ServerOptions, origin: str, listed: Listed, asked: list[str]) -> None:
+def check_rows(spec: ServerOptions, origin: str, listed: ModelList, asked: list[str]) -> None:
     """A server that lacks an adapter may answer with its base model."""
     names, ids = _names(listed), [entry["id"] for entry in listed]
     if (
@@ -65,7 +65,7 @@ def check_rows(spec: ServerOptions, origin: str, listed: Listed, asked: list[str
         )
 
 
-def _names(listed: Listed) -> set[str]:
+def _names(listed: ModelList) -> set[str]:
     names = {
         form for entry in listed for form in (entry["id"], re.sub(r"^models/|:latest$|-20\d{6}$", "", entry["id"]))
     }

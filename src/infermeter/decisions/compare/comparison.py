@@ -179,7 +179,12 @@ def _unlike(pair: Pair) -> list[Finding]:
     names = [name for name in names if name not in free]
     names += ["whether they are simulated"] * (pair.a.simulated != pair.b.simulated)
     names += ["streaming"] * (Spec.of(a.manifest).stream != Spec.of(b.manifest).stream)
-    return gate.not_comparable("runs", names, "Run both with the same workload and load.")
+    step = (
+        "Grade both alike with infermeter score."
+        if names == ["grader"]
+        else "Run both with the same workload and load."
+    )
+    return gate.not_comparable("runs", names, step)
 
 
 def _meters_differ(pair: Pair) -> bool:

@@ -62,7 +62,7 @@ def _about_ending(goal: Goal, search: SearchResult, unit: str, trace: Timetable 
         message = f"No load passes: requests failed or missed the limits even {how}."
         failures, step = search.readings[-1].failures, "Loosen --slo, or shorten the prompts or the replies."
         if failures.failed > failures.allowed:
-            step = "Find out why requests fail."
+            step = "Find out why requests fail, or are not answered within --drain."
         return Finding("no_load_passes", "error", message, step)
     if search.ending == "unmeasured":
         names = ", ".join(str(limit) for limit, ratios in search.readings[-1].ratios.items() if not len(ratios))

@@ -1,6 +1,6 @@
 """The summary of a sweep: each point's figures over its repeats, and the points that no other beats."""
 
-import operator
+import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,6 +15,7 @@ from infermeter.model.finding import Finding, counted, some_of
 from infermeter.model.manifest import ColdStart, Manifest
 from infermeter.model.summary import Outcomes, Summary
 from infermeter.model.verdict import Result, doubt_on_metric, worst
+from infermeter.render.chart import ends_of
 from infermeter.render.wording import describe_check
 from infermeter.spec import Spec
 from infermeter.studies import summaries
@@ -141,11 +142,11 @@ def over_repeats(of_runs: Sequence[Summary]) -> dict[str, Estimate]:
     estimates = {name: of_repeats(values).mapped(partial(max, 0.0)) for name, values in figures.items()}
     if ACCEPTED in estimates:
         estimates[ACCEPTED] = estimates[ACCEPTED].mapped(partial(min, 1.0))
-    # Repeats ask the same questions, so they do not narrow the doubt about which were drawn.
-    for key, estimate in _main_quality(of_runs[0]).items():
-        if key in estimates:
-            shifted = estimate.mapped(partial(operator.add, estimates[key].value - estimate.value))
-            estimates[key] = shifted.mapped(lambda end: min(1.0, max(0.0, end)))
+    # Repeats may ask the same questions, so they do not narrow the doubt about which were drawn.
+    scores = [_main_quality(summary) for summary in of_runs]
+    for key in estimates.keys() & scores[0].keys():
+        low, high = (statistics.fmean(ends) for ends in ends_of([of_run[key] for of_run in scores]))
+        estimates[key] = Estimate(estimates[key].value, low, high) if scores[0][key].has_interval else estimates[key]
     return estimates
 
 

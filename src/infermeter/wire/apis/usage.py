@@ -19,7 +19,7 @@ class Lifetimes(msgspec.Struct, gc=False):
         return self.ephemeral_1h_input_tokens or self.ttl_12h_tokens
 
 
-class Details(msgspec.Struct, gc=False):
+class TokenDetails(msgspec.Struct, gc=False):
     cached_tokens: int | None = None
     cache_write_tokens: int | None = None
     cache_write_tokens_details: Lifetimes | None = None
@@ -32,13 +32,13 @@ class Usage(msgspec.Struct, gc=False):
     completion_tokens: int | None = None
     total_tokens: int | None = None
     reasoning_tokens: int | None = None
-    prompt_tokens_details: Details | None = None
-    completion_tokens_details: Details | None = None
+    prompt_tokens_details: TokenDetails | None = None
+    completion_tokens_details: TokenDetails | None = None
     # The same on the responses and messages routes.
     input_tokens: int | None = None
     output_tokens: int | None = None
-    input_tokens_details: Details | None = None
-    output_tokens_details: Details | None = None
+    input_tokens_details: TokenDetails | None = None
+    output_tokens_details: TokenDetails | None = None
     # DeepSeek's, Moonshot's and Mistral's names.
     prompt_cache_hit_tokens: int | None = None
     cached_tokens: int | None = None
@@ -56,7 +56,7 @@ class Usage(msgspec.Struct, gc=False):
     is_byok: Any = None
 
 
-_NO_DETAILS = Details()
+_NO_DETAILS = TokenDetails()
 
 
 def read_usage(usage: Usage, reply: Reply) -> None:

@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import threading
+import time
 
 import pytest
 from support import COMMAND, agents, callers, cli, findings, write_jsonl
@@ -90,6 +91,29 @@ def test_a_server_that_became_faster_is_better(mock, keeps):
     assert result(ran(server, "b", *graded(range(16)))) == (None,) and "better" in compared("a", "b")
 
 
+def test_the_second_servers_cache_counts_too(mock):
+    first, second = mock(emptied := Prefill()), mock(Prefill())
+    flags = ("--url", second.url, *graded(), *SLO)
+    ran(first, "a", *flags)
+    emptied.seen = []
+    assert result(ran(first, "b", *flags)) == ("unproven", "cache_hits")
+
+
+def test_a_queue_does_not_hide_the_hits_of_an_offline_run(mock):
+    prefill, slots = Prefill(cold_s=0.2), threading.Semaphore(4)
+
+    def queued(request):
+        with slots:
+            wait_s, *steps = prefill(request)
+            time.sleep(wait_s + 0.04)
+        return steps
+
+    server, flags = mock(queued), (*graded(range(40))[:-2], "--offline", *SLO)
+    assert result(ran(server, "a", *flags))[1:] == ()
+    assert result(ran(server, "b", *flags))[1:] in (("cache_hits",), ("cache_unchecked",))
+    assert "better" not in compared("a", "b")
+
+
 def test_new_rows_at_the_top_do_not_hide_the_cached_rest(mock):
     server = mock(Prefill())
     ran(server, "a", *graded(range(5, 20), "old.jsonl"))
@@ -161,9 +185,12 @@ def test_an_agents_costly_turns_that_a_cache_kept_prove_nothing(mock, kind, keep
     assert len({post.headers["x-session-id"] for post in controls(server)}) <= 3
 
 
-def marked(*conversations, turn=0):
+def marked(*conversations, replied=0):
     """The last of them, as it is sent again."""
-    sent = [(Waited("", 0, turn, 0, 1.0, 0), Call("chat", {"messages": each}), None) for each in conversations]
+    sent = [
+        (Waited("", 0 if replied else n, n, 0, 0, 0.0, 1.0, 0, replied), Call("chat", {"messages": each}), None)
+        for n, each in enumerate(conversations)
+    ]
     return list(prompts._with_new_text(sent))[-1].marked("M").body["messages"]
 
 
@@ -177,7 +204,13 @@ def test_the_mark_stands_where_the_new_text_begins():
     assert marked([user(f"{text}\nQ: a?")], [user(f"{text}\nQ: b?")]) == [user(f"{text}\n[M]\nQ: b?")]
     assert marked([user(f"{text}a?")], [user(f"{text}b?")]) == [user(f"{text}[M]\nb?")]
     said = {"role": "assistant", "content": text}
-    assert marked([user("Go.")], [user("Go."), said, user("On.")], turn=1) == [user("Go."), said, user("[M]\nOn.")]
+    assert marked([user("Go.")], [user("Go."), said, user("On.")], replied=len(text)) == [
+        user("Go."),
+        said,
+        user("[M]\nOn."),
+    ]
+    # The reply may be a part of the one text that grows.
+    assert marked([user("Go.")], [user(f"Go.{'x' * 500}\nOn.")], replied=501) == [user(f"Go.{'x' * 500}\n[M]\nOn.")]
 
     def image(letter):
         return {"type": "image_url", "image_url": {"url": letter * 999}}

@@ -79,9 +79,9 @@ class Forwarder:
             manifest.server.model = self.scrubbed(names[0])[:200]
             folder.write_manifest(manifest)
 
-    def as_sent(self, call: Call, length: int | None) -> tuple[Request, Endpoint]:
+    def as_sent(self, call: Call, length: int | None, server: int) -> tuple[Request, Endpoint]:
         """For sending one of `early_calls` again, perhaps for a shorter reply."""
-        upstream = self.upstreams[0]
+        upstream = self.upstreams[server]
         asked = upstream.with_length(call, length, stream=call.streams, ignore_eos=False) if length else call
         sent = upstream.overridden(asked, self._spec.model, Freshness())
         return self._as_request(sent, conversation(sent)), upstream.endpoint(sent)

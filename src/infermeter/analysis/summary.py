@@ -162,7 +162,7 @@ def _sent_per_s(analysis: Analysis) -> float | None:
 
 
 def _servers(analysis: Analysis) -> list[Slice]:
-    columns, servers = analysis.columns, [analysis.manifest.server, *analysis.manifest.other_servers]
+    columns, servers = analysis.columns, analysis.manifest.servers
     return [
         summarise_slice(columns.only(columns["server"] == index), analysis, url=server.url)
         for index, server in enumerate(servers)

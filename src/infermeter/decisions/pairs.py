@@ -284,7 +284,8 @@ def _apart(numbers: Ints, source: int) -> Ints:
 def _may_be_cached_by(later: Entry, earlier: Entry) -> bool:
     """Whether it sent the other's exact prompts to the same server and waited less, and nothing rules a cache out."""
     manifest, now, before = later.manifest, later.summary.waits_ms, earlier.summary.waits_ms
-    if later.summary.cached_tokens is not None or ((check := manifest.outcome.cache_check) and check.clears_the_run):
+    checks = manifest.outcome.cache_checks
+    if later.summary.cached_tokens is not None or (checks and all(check.clears_the_run for check in checks)):
         return False
     is_exact = manifest.may_repeat(earlier.manifest) and not Spec.of(manifest).vary_starts
     is_quicker = now and before and is_sooner(now.mean / 1e3, before.mean / 1e3)

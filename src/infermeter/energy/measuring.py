@@ -37,7 +37,7 @@ def measure(folder: RunFolder, analysis: Analysis, tasks: Tasks | None, *, is_pr
         return Measurement(findings=[findings.RESUMED])
     measured = parts.measure(recording, columns.duration_s)
     chosen = parts.choose(measured, [series.meter for series in recording.series.values()])
-    urls = [server.url for server in (manifest.server, *manifest.other_servers)]
+    urls = [server.url for server in manifest.servers]
     doubts = findings.find(recording, measured, chosen, urls)
     if not chosen:
         return Measurement(findings=doubts)

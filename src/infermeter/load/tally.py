@@ -5,7 +5,7 @@ import re
 from collections import deque
 from collections.abc import Sequence
 from time import monotonic_ns
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from infermeter.load.retries import RETRYABLE_STATUSES
 from infermeter.load.schedule import Schedule
@@ -34,9 +34,19 @@ class Waited(NamedTuple):
     episode: int
     turn: int
     sample: int
+    server: int
+    sent_s: float
     wait_s: float
-    # Those that were written within that wait.
+    # Those that were written within that wait, and the size of the reply.
     tokens: int
+    output_bytes: int
+
+    @classmethod
+    def of(cls, record: RequestRecord) -> Self:
+        return cls(
+            record.request_id, record.episode, record.turn, record.sample, record.server, (record.sent_ns or 0) / 1e9,
+            record.wait_s or 0, 0 if record.first_token_ns else record.output_tokens or 0, record.output_bytes or 0,
+        )  # fmt: skip
 
 
 def is_misconfigured(record: RequestRecord) -> bool:
@@ -81,10 +91,8 @@ class Tally:
         if record.status == "ok":
             self.ok += 1
             self.counts_cache_hits |= record.cached_tokens is not None
-            is_kept = record.is_early or (record.episode in _LATER_EPISODES and not (record.turn or record.server))
-            if is_kept and (wait_s := record.wait_s) is not None:
-                tokens = 0 if record.first_token_ns else record.output_tokens or 0
-                self.waits.append(Waited(record.request_id, record.episode, record.turn, record.sample, wait_s, tokens))
+            if record.is_early or (record.episode in _LATER_EPISODES and not record.turn):
+                self.waits.append(Waited.of(record))
             if not self.ok % math.ceil(self.ok / (1 + self.elapsed_s) / _MOST_SAMPLED_PER_S):
                 self._sample(OneRequest(record))
         return None

@@ -5,22 +5,24 @@ import msgspec
 # So many controls make a result.
 ENOUGH = 3
 _QUICKER, _LEAST_GAIN_S = 0.75, 0.008
-# A hit is in this part of the way from the cached wait to the new one.
-_NEAR_CACHED = 0.4
+# A hit is in this part of the way from the cached wait to the new one. The quickest of many may be so by chance.
+_NEAR, _NEAR_IF_PICKED = 0.4, 0.2
 # A request that waited this many times as long in the run was held up by the load, which would hide a hit.
-_CROWDED = 2
+_CROWDED = 1.5
 
 
 def is_sooner(wait_s: float, than_s: float) -> bool:
     return wait_s < min(_QUICKER * than_s, than_s - _LEAST_GAIN_S)
 
 
-class Control(msgspec.Struct):
+class Control(msgspec.Struct, omit_defaults=True):
     """How long a request waited for output in the run, then with its new text marked, and with that mark again."""
 
     waited_s: float
     new_s: float
     again_s: float
+    # Whether it was chosen as one of the quickest of a burst, which met the shortest queue.
+    picked: bool = False
 
     @property
     def shows_a_cache(self) -> bool:
@@ -28,18 +30,23 @@ class Control(msgspec.Struct):
 
     @property
     def was_hit(self) -> bool:
-        return self.shows_a_cache and self.waited_s < self.again_s + _NEAR_CACHED * (self.new_s - self.again_s)
+        return self._is_within(_NEAR_IF_PICKED if self.picked else _NEAR)
 
     @property
-    def was_no_hit(self) -> bool:
-        return not self.shows_a_cache or (not self.was_hit and self.waited_s < _CROWDED * self.new_s)
+    def may_be_hit(self) -> bool:
+        return self._is_within(_NEAR)
+
+    def _is_within(self, share: float) -> bool:
+        return self.shows_a_cache and self.waited_s < self.again_s + share * (self.new_s - self.again_s)
 
 
 class CacheCheck(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """Of one server."""
+
     # Those with the most new text come first.
     controls: list[Control] = []
-    # Whether the run was quicker than an earlier one that may have left its prompts on the server.
-    beats_earlier: bool = False
+    # Whether an earlier run may have left the prompts there, and this one was quicker or came as a burst.
+    follows_earlier: bool = False
     # Why it was cut short, if it was, as for a run.
     stopped: str | None = None
 
@@ -53,5 +60,6 @@ class CacheCheck(msgspec.Struct, kw_only=True, omit_defaults=True):
 
     @property
     def clears_the_run(self) -> bool:
-        is_shown = sum(control.was_no_hit for control in self.controls) >= ENOUGH
-        return is_shown and not (self.stopped or self.found_hits)
+        if self.stopped or len(self.controls) < ENOUGH or any(control.may_be_hit for control in self.controls):
+            return False
+        return self.found_no_cache or any(control.waited_s < _CROWDED * control.new_s for control in self.controls)

@@ -135,8 +135,8 @@ BY_SUBJECT: dict[str, list[Kind]] = {
              "INVALID.",
              remedy="Restart the server or turn its cache off."),
         Kind("cache_unchecked", "The server counts no hits, and timing some prompts afresh gave no result.",
-             effect="Speed, energy and cost are unproven if that was cut short, or if the run was quicker than an "
-             "earlier one of its prompts.",
+             effect="Speed, energy and cost are unproven if that was cut short, or if an earlier run may have "
+             "left the prompts there.",
              remedy="Have the server report cached tokens."),
         Kind("repeated_prompts", "Prompts were repeated exactly.",
              effect="Speed, energy and cost are unproven if the server counts no hits and answered the repeats "

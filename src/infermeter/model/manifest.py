@@ -10,6 +10,8 @@ from infermeter.model.cache_check import CacheCheck
 from infermeter.model.prices import Tariff
 
 FORMAT_VERSION = 1
+# The kinds of workload whose prompts may be the same in another run.
+_SENT_AS_STORED = ("task", "dataset", "agent", "recording", "mlperf")
 
 # "enough": whoever started the run had seen what it needed. "damaged": however it ended, its log was not whole.
 StopReason = Literal[
@@ -214,7 +216,7 @@ class Outcome(msgspec.Struct, kw_only=True, omit_defaults=True):
     # What the embedded engine's own /metrics counted, warm-up included.
     engine_counts: TokenCounts | None = None
     # Where graded prompts or an agent's went as they are to a server that counts no cache hits.
-    cache_check: CacheCheck | None = None
+    cache_checks: list[CacheCheck] = []
     # What counts against --max-cost, in all stretches: the bills, and the most that those with no usage may come to.
     budget_used_usd: float | None = None
     # How much of a damaged log is known to be unreadable or missing, and how much of it was read.
@@ -241,11 +243,16 @@ class Manifest(msgspec.Struct, kw_only=True):
     # Written when the load ends. A run that was killed has none.
     outcome: Outcome = msgspec.field(default_factory=lambda: Outcome(stopped="killed"))
 
+    @property
+    def servers(self) -> list[ServerInfo]:
+        return [self.server, *self.other_servers]
+
     def may_repeat(self, earlier: "Manifest") -> bool:
         """Whether its server may have had its prompts from that run: neither kept them apart from the other's."""
         ours, theirs = self.workload, earlier.workload
-        is_exact = ours.kind in ("task", "dataset", "agent", "recording") and not ours.kept_fresh_by
-        same_work = ours.sha256 == theirs.sha256 or (ours.about.task and ours.about.task == theirs.about.task)
+        if ours.kind not in _SENT_AS_STORED or ours.kept_fresh_by or theirs.kept_fresh_by:
+            return False
+        same_task = (ours.about.task and ours.about.task == theirs.about.task) or ours.kind == theirs.kind == "mlperf"
+        same_server = {each.url for each in self.servers} & {each.url for each in earlier.servers}
         follows = self.run_id != earlier.run_id and self.created >= earlier.created
-        same_server = self.server.url == earlier.server.url
-        return bool(is_exact and not theirs.kept_fresh_by and same_work and follows and same_server)
+        return bool(follows and same_server and (same_task or ours.sha256 == theirs.sha256))

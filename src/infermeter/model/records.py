@@ -162,5 +162,5 @@ class RequestRecord(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
 
     @property
     def is_early(self) -> bool:
-        """Whether it is one of the first server's first requests, which are kept so that they can be timed again."""
-        return self.episode < _EARLY_EPISODES and self.turn < _EARLY_TURNS and not (self.server or self.warmup)
+        """Whether it is one of the run's first requests, which are kept so that they can be timed again."""
+        return self.episode < _EARLY_EPISODES and self.turn < _EARLY_TURNS and not self.warmup

@@ -128,7 +128,7 @@ def _check_unchanged(manifest: Manifest, ready: Prepared) -> None:
         raise InfermeterError(f"The data has changed since the run began ({before.description}). Start a new run.")
     if len({(info.exact_lengths, info.about.questions_sha256) for info in (before, now)}) > 1:
         raise InfermeterError("With this --template or --tokenizer, the prompts would differ from the run's.")
-    servers = [manifest.server, *manifest.other_servers]
+    servers = manifest.servers
     if len(ready.servers) != len(servers):
         raise InfermeterError(f"The run had {len(servers)} of --url, so give as many.")
     for was, server_info in zip(servers, (server.info for server in ready.servers), strict=True):

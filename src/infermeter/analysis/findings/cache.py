@@ -15,6 +15,7 @@ _LONGEST_TEMPLATE, _LONG_TEMPLATE, _USUAL_TEMPLATE = 1024, 96, 64
 _MOST_CHARACTERS_A_TOKEN = 6
 # Single requests under load differ by more than controls do.
 _NOISE_S = 0.012
+_TURN_OFF = "Turn off the server's prefix cache"
 
 
 def find(analysis: Analysis, summary: Summary) -> list[Finding]:
@@ -62,8 +63,9 @@ def _cache_hits(analysis: Analysis, by_server: int | None) -> Finding | None:
 
 
 def _silent_hits(manifest: Manifest) -> Finding | None:
-    if not (check := manifest.outcome.cache_check) or check.clears_the_run:
+    if not (in_doubt := [check for check in manifest.outcome.cache_checks if not check.clears_the_run]):
         return None
+    check = max(in_doubt, key=lambda each: (each.found_hits, bool(each.stopped), each.follows_earlier))
     if check.found_hits:
         in_run, new = np.median([(each.waited_s, each.new_s) for each in check.controls if each.was_hit], axis=0) * 1e3
         message = (
@@ -81,9 +83,9 @@ def _silent_hits(manifest: Manifest) -> Finding | None:
         message, step = f"{message}: --max-cost ran out.", "Raise --max-cost by the price of 32 short requests."
     elif check.stopped == "signal":
         message, step = f"{message}: it was interrupted.", "Repeat the run to its end."
-    elif check.beats_earlier:
-        message += ". It was quicker than in an earlier run of them."
-        step = "Have the server report cached tokens, or repeat the run at a lower load."
+    elif check.follows_earlier:
+        message += " from an earlier run."
+        step = "Restart the server, have it report cached tokens, or turn off its prefix cache."
     else:
         return Finding("cache_unchecked", "info", f"{message}.", "Have the server report cached tokens.")
     return Finding("cache_unchecked", "warning", message, step, doubt=doubt)
@@ -117,14 +119,17 @@ def _repeated_prompts(analysis: Analysis, is_counted: bool) -> Finding | None:
             f", and waited {1e3 * np.median(after):,.0f} ms where the first had waited {1e3 * np.median(before):,.0f}."
         )
         doubt = Doubt(OF_WORK, "the server had the repeated prompts in its cache")
-        return Finding("repeated_prompts", "warning", message, _way_out(manifest), {"repeats": repeats}, doubt)
+        return Finding(
+            "repeated_prompts", "warning", message, _way_out(manifest, _TURN_OFF), {"repeats": repeats}, doubt
+        )
     if manifest.workload.kept_fresh_by or manifest.workload.kind == "mlperf":
         return None
-    return Finding("repeated_prompts", "info", f"{message}, exactly.", _way_out(manifest), {"repeats": repeats})
+    return Finding(
+        "repeated_prompts", "info", f"{message}, exactly.", _way_out(manifest, _TURN_OFF), {"repeats": repeats}
+    )
 
 
-def _way_out(manifest: Manifest) -> str:
-    step = "Restart the server, or turn off its prefix cache"
+def _way_out(manifest: Manifest, step: str = "Restart the server, or turn off its prefix cache") -> str:
     if manifest.workload.kept_fresh_by == "salt":
         return (
             f"""{step}: it ignores cache_salt. With --extra-body '{{"cache_salt": null}}', openings take its place."""

@@ -38,7 +38,7 @@ def _ollama_truncates(analysis: Analysis) -> Finding | None:
 
 def _insecure(analysis: Analysis) -> Finding | None:
     manifest = analysis.manifest
-    has_tls = any(server.url.startswith("https:") for server in (manifest.server, *manifest.other_servers))
+    has_tls = any(server.url.startswith("https:") for server in manifest.servers)
     if not (analysis.spec.insecure and has_tls):
         return None
     message = "The server's certificate was not checked (--insecure), so nothing shows which server answered."

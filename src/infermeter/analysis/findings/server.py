@@ -42,7 +42,7 @@ def _bunched(analysis: Analysis) -> Finding | None:
 
 
 def _uneven_servers(analysis: Analysis) -> Finding | None:
-    columns, servers = analysis.columns, [analysis.manifest.server, *analysis.manifest.other_servers]
+    columns, servers = analysis.columns, analysis.manifest.servers
     if len(servers) == 1:
         return None
     # A failure counts as the slowest of replies.

@@ -5,8 +5,9 @@ sent with a mark where their new text begins, and once more. That gives their wa
 """
 
 import contextlib
+import math
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from infermeter.errors import InfermeterError
 from infermeter.load.tally import Tally
@@ -27,31 +28,39 @@ def check(
     budget: Allowance | None,
     say: Callable[[str], None],
     interrupted: Callable[[], bool],
-) -> CacheCheck | None:
+) -> list[CacheCheck]:
     """It is traffic that nobody asked for, so it takes a reason: the speed is judged, or it looks too good."""
     spec, data = ready.spec, ready.data
     is_exact = data.pass_of and not data.info.kept_fresh_by and spec.vary_starts is not False
-    if not is_exact or tally.counts_cache_hits or not tally.waits:
-        return None
-    beats_earlier = _beats_earlier(statistics.fmean(each.wait_s for each in tally.waits), folder, manifest)
-    if not (ranked or spec.slo.written() or beats_earlier):
-        return None
+    is_judged = ranked or spec.slo.written()
+    if not is_exact or tally.counts_cache_hits or not tally.waits or (data.info.prescribed and not ranked):
+        return []
+    before_s = list(_earlier_waits_s(folder, manifest))
+    is_quicker = is_sooner(statistics.fmean(each.wait_s for each in tally.waits), max(before_s, default=0))
+    if not (is_judged or is_quicker):
+        return []
     from infermeter.runner.cache_check import controls, prompts
 
-    if not (chosen := prompts.choose(ready, tally.waits)):
-        return None
-    say("Timing a few prompts afresh, to see whether the server had them in its cache")
-    controls.time(ready, chosen, found := CacheCheck(beats_earlier=beats_earlier), budget, interrupted)
-    return found
+    checks: list[CacheCheck] = []
+    for chosen in prompts.choose(ready, tally.waits):
+        if not checks:
+            say("Timing a few prompts afresh, to see whether the server had them in its cache")
+        checks.append(found := CacheCheck())
+        controls.time(ready, chosen, found, budget, interrupted)
+        # The waits of a burst grow with its size, so they say little beside another run's.
+        in_burst = any(control.picked and control.shows_a_cache for control in found.controls)
+        found.follows_earlier = is_quicker or bool(before_s and in_burst)
+        if found.stopped or found.found_hits:
+            break
+    return checks
 
 
-def _beats_earlier(wait_s: float, folder: RunFolder, manifest: Manifest) -> bool:
-    """Whether it waited less than a run in a folder beside its own, which may have left its prompts in the cache."""
+def _earlier_waits_s(folder: RunFolder, manifest: Manifest) -> Iterator[float]:
+    """The mean waits of the runs in folders beside this one's that may have left its prompts in the cache."""
     for path in folder.path.parent.glob("*/manifest.json"):
         with contextlib.suppress(InfermeterError):
             if manifest.may_repeat((other := RunFolder(path.parent)).read_manifest()):
-                if not other.summary.exists():  # It was killed, so its waits are unknown.
-                    return True
-                if (before := other.read_summary().waits_ms) and is_sooner(wait_s, before.mean / 1e3):
-                    return True
-    return False
+                if not other.summary.exists():  # It was killed, so they may have been any.
+                    yield math.inf
+                elif waits := other.read_summary().waits_ms:
+                    yield waits.mean / 1e3

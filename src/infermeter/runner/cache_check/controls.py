@@ -36,7 +36,7 @@ def time(
 ) -> None:
     controls = _Controls(ready, prompts, check)
     timeout_s = min(ready.spec.timeout, _PATIENCE_S + 3 * max(prompt.waited.wait_s for prompt in prompts))
-    worker = controls.worker(ready.servers[0].endpoint, 1, timeout_s, retries=2, budget=budget)
+    worker = controls.worker(ready.servers[prompts[0].waited.server].endpoint, 1, timeout_s, retries=2, budget=budget)
     local.run_worker(worker, lambda: "signal" if interrupted() else None)
     check.stopped = None if worker.stopped == "finished" or check.found_hits else worker.stopped
 
@@ -64,7 +64,7 @@ class _Controls(Round):
         waited_s, new = prompt.waited.wait_s, list[float]()
         while not new or (len(new) < _MOST_MARKS and is_sooner(waited_s, min(new))):
             new.append(await self._wait_s(trunk, prompt, mark := secrets.token_hex(4)))
-        return Control(waited_s, min(new), await self._wait_s(trunk, prompt, mark))
+        return Control(waited_s, min(new), await self._wait_s(trunk, prompt, mark), prompt.picked)
 
     async def _wait_s(self, trunk: Trunk, prompt: SentPrompt, mark: str) -> float:
         length = min(max(_OUTPUT_TOKENS, prompt.waited.tokens), _MOST_OUTPUT_TOKENS) if self._may_shorten else None
@@ -81,6 +81,6 @@ class _Controls(Round):
         call, request = prompt.marked(mark), prompt.request
         if not request:
             assert isinstance(self._ready.graded, OfProgram)
-            return self._ready.graded.forwarder.as_sent(call, length)
+            return self._ready.graded.forwarder.as_sent(call, length, prompt.waited.server)
         text = call.body.get("messages") or call.body["prompt"]
         return msgspec.structs.replace(request, prompt=text, max_tokens=length or request.max_tokens), None

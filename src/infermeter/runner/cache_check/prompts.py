@@ -41,19 +41,32 @@ class SentPrompt(NamedTuple):
     slot: int
     offset: int
     size: int
+    picked: bool = False
 
     def marked(self, mark: str) -> Call:
         return with_words(self.call, caching.opening(mark), self.slot, self.offset)
 
 
-def choose(ready: Prepared, waits: Sequence[Waited]) -> list[SentPrompt]:
+def choose(ready: Prepared, waits: Sequence[Waited]) -> list[list[SentPrompt]]:
+    """For each server that had enough of them."""
+    prompts = [] if "recording" in ready.data.forms else list(_with_new_text(_sent(ready, waits)))
+    by_server = ([each for each in prompts if each.waited.server == server] for server in range(len(ready.servers)))
+    return [_telling(of_server) for of_server in by_server if len(of_server) >= ENOUGH]
+
+
+def _telling(prompts: Sequence[SentPrompt]) -> list[SentPrompt]:
     """Of those with much new text, the longest first."""
-    if "recording" in ready.data.forms or len(prompts := list(_with_new_text(_sent(ready, waits)))) < ENOUGH:
-        return []
     least = sorted(prompt.size for prompt in prompts)[-ENOUGH] / 4
     long = [prompt for prompt in prompts if prompt.size >= least]
-    spread = {*range(_FIRST), *np.linspace(_FIRST, len(long) - 1, _FIRST).round()}
-    return sorted((prompt for index, prompt in enumerate(long) if index in spread), key=lambda prompt: -prompt.size)
+    # Those that were sent before any was answered reached the server in no set order.
+    answered_s = min(prompt.waited.sent_s + prompt.waited.wait_s for prompt in prompts)
+    burst = sorted((each for each in long if each.waited.sent_s < answered_s), key=lambda each: each.waited.wait_s)
+    first = burst[:_FIRST] if len(burst) > _FIRST else long[:_FIRST]
+    rest = [prompt for prompt in long if prompt not in first]
+    spread = {*np.linspace(0, len(rest) - 1, _FIRST).round()}
+    chosen = [prompt._replace(picked=len(burst) > 2 * _FIRST) for prompt in first]
+    chosen += [prompt for index, prompt in enumerate(rest) if index in spread]
+    return sorted(chosen, key=lambda prompt: -prompt.size)
 
 
 def _sent(ready: Prepared, waits: Sequence[Waited]) -> Iterator[tuple[Waited | None, Call, Request | None]]:
@@ -94,27 +107,31 @@ def _chat(request: Request) -> Call:
 
 
 def _with_new_text(sent: Iterable[tuple[Waited | None, Call, Request | None]]) -> Iterator[SentPrompt]:
-    earlier, held = list[bytes](), 0
+    earlier, held, replied = list[bytes](), 0, dict[int, int]()
     for waited, call, request in sent:
         whole = msgspec.json.encode([call.body.get(name) for name in _READ])
         index = bisect.bisect(earlier, whole)
         shared = max((caching.in_common(whole, other) for other in earlier[max(0, index - 1) : index + 1]), default=0)
-        if waited and shared < len(whole) and (start := _start(call, whole, shared, is_later=waited.turn > 0)):
+        if waited and shared < len(whole) and (start := _start(call, whole, shared, replied.get(waited.episode))):
             yield SentPrompt(waited, call, request, *start)
+        if waited:
+            replied[waited.episode] = waited.output_bytes
         earlier.insert(index, whole)
         if (held := held + len(whole)) > _MOST_BYTES:
             return
 
 
-def _start(call: Call, whole: bytes, shared: int, *, is_later: bool) -> tuple[int, int, int] | None:
-    """Of a later turn only the last text counts as new, since the server wrote the reply before it."""
+def _start(call: Call, whole: bytes, shared: int, replied: int | None) -> tuple[int, int, int] | None:
+    """`replied` is the size of the episode's last reply. The server wrote it, so only what follows counts as new."""
     texts, spans, end = [slot.text for slot in slots(call)], [], len(msgspec.json.encode(call.body.get("tools")))
     if not texts:
         return 0, 0, len(whole)  # Token ids.
     for written in map(msgspec.json.encode, texts):
         start = whole.find(written, end)
         spans.append((start, end := start + len(written)))
-    shared = max(shared, spans[-1][0] * is_later)
+    if replied is not None:
+        goes_on = shared > spans[-1][0] + 1
+        shared = min(shared + replied, spans[-1][1]) if goes_on else spans[-1][0]
     number = max(0, bisect.bisect(spans, shared, key=lambda span: span[0]) - 1)
     if shared > spans[number][1] + _SLACK:  # It parts from the others within something that is no text.
         return (number + 1, 0, len(whole) - spans[number + 1][0]) if number + 1 < len(spans) else None

@@ -9,6 +9,8 @@ _QUICKER, _LEAST_GAIN_S = 0.75, 0.008
 _NEAR, _NEAR_IF_PICKED = 0.4, 0.2
 # A request that waited this many times as long in the run was held up by the load, which would hide a hit.
 _CROWDED = 1.5
+# One wait that is near the cached one is taken for chance beside so many that are like the new one.
+_AS_NEW_FOR_A_STRAY = 4
 
 
 def is_sooner(wait_s: float, than_s: float) -> bool:
@@ -23,6 +25,8 @@ class Control(msgspec.Struct, omit_defaults=True):
     again_s: float
     # Whether it was chosen as one of the quickest of a burst, which met the shortest queue.
     picked: bool = False
+    # The longest of its new waits over `new_s`, which is the shortest.
+    spread: float = 1.0
 
     @property
     def shows_a_cache(self) -> bool:
@@ -37,6 +41,8 @@ class Control(msgspec.Struct, omit_defaults=True):
         return self._is_within(_NEAR)
 
     def _is_within(self, share: float) -> bool:
+        if self.picked and self.waited_s * self.spread >= self.new_s:
+            return False  # The server's own noise explains it.
         return self.shows_a_cache and self.waited_s < self.again_s + share * (self.new_s - self.again_s)
 
 
@@ -60,6 +66,7 @@ class CacheCheck(msgspec.Struct, kw_only=True, omit_defaults=True):
 
     @property
     def clears_the_run(self) -> bool:
-        if self.stopped or len(self.controls) < ENOUGH or any(control.may_be_hit for control in self.controls):
-            return False
-        return self.found_no_cache or any(control.waited_s < _CROWDED * control.new_s for control in self.controls)
+        near = sum(control.may_be_hit for control in self.controls)
+        as_new = sum(not each.may_be_hit and each.waited_s < _CROWDED * each.new_s for each in self.controls)
+        is_shown = self.found_no_cache or as_new >= max(1, _AS_NEW_FOR_A_STRAY * near)
+        return is_shown and len(self.controls) >= ENOUGH and not self.stopped

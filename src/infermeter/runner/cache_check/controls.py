@@ -64,7 +64,8 @@ class _Controls(Round):
         waited_s, new = prompt.waited.wait_s, list[float]()
         while not new or (len(new) < _MOST_MARKS and is_sooner(waited_s, min(new))):
             new.append(await self._wait_s(trunk, prompt, mark := secrets.token_hex(4)))
-        return Control(waited_s, min(new), await self._wait_s(trunk, prompt, mark), prompt.picked)
+        again_s = await self._wait_s(trunk, prompt, mark)
+        return Control(waited_s, min(new), again_s, prompt.picked, max(new) / min(new) if min(new) > 0 else 1)
 
     async def _wait_s(self, trunk: Trunk, prompt: SentPrompt, mark: str) -> float:
         length = min(max(_OUTPUT_TOKENS, prompt.waited.tokens), _MOST_OUTPUT_TOKENS) if self._may_shorten else None

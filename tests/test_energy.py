@@ -333,7 +333,7 @@ def test_a_log_that_cannot_be_understood_is_not_guessed_at(text, problem):
 
 
 def test_a_run_goes_on_if_the_meters_process_cannot_start(mock, monkeypatch):
-    monkeypatch.setattr("infermeter.energy.meters.metering.python", lambda module: ["/no/such/python"])
+    monkeypatch.setattr("infermeter.children.python", lambda module: ["/no/such/python"])
     summary = run(mock(), meter="command:echo 100", meter_idle=0).summary
     assert summary["requests"]["ok"] == 1 and "energy" not in summary and "meter_failed" in findings(summary)
 

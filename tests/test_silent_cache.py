@@ -127,6 +127,11 @@ def test_what_rows_really_share_is_no_hit(mock):
     assert [result(ran(server, out, *flags)) for out in "ab"] == [("pass",), ("unproven", "cache_hits")]
 
 
+def test_a_reply_that_comes_whole_is_timed_again_at_its_own_length(mock):
+    ran(server := mock(callers.adder), "a", *graded(), *SLO, "--no-stream")
+    assert {post.body["max_tokens"] for post in controls(server)} == {3}
+
+
 def test_a_check_that_the_budget_cuts_short_proves_nothing(mock):
     flags = (*graded(), *SLO, "--concurrency", 1, "--output-tokens", 8, "--price", "input=0,output=10000")
     # It is the output that costs: 8 cents a reply, and 16 for each check.

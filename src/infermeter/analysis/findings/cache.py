@@ -15,6 +15,7 @@ _LONGEST_TEMPLATE, _LONG_TEMPLATE, _USUAL_TEMPLATE = 1024, 96, 64
 _MOST_CHARACTERS_A_TOKEN = 6
 # Single requests under load differ by more than controls do.
 _NOISE_S = 0.012
+_CACHED = Doubt(OF_WORK, "the server had the prompts in its cache already")
 _TURN_OFF = "Turn off the server's prefix cache"
 
 
@@ -51,9 +52,8 @@ def _cache_hits(analysis: Analysis, by_server: int | None) -> Finding | None:
         # The share is of characters, which is less sure as a share of tokens the more is shared.
         if (inputs - cached)[first].sum() < (0.85 - 0.35 * shared) * (1 - shared) * uncached:
             message += f", though the prompts share only {shared:.0%}. An earlier run or pass left them there."
-            doubt = Doubt(OF_WORK, "the server had the prompts in its cache already")
             return Finding(
-                "cache_hits", "warning", message, _way_out(analysis.manifest), evidence | {"shared": shared}, doubt
+                "cache_hits", "warning", message, _way_out(analysis.manifest), evidence | {"shared": shared}, _CACHED
             )
     if shared == 0 and mean > _USUAL_TEMPLATE and share > 0.5 and not columns["turn"].any():
         message += ", though the prompts share nothing. The server seems to put a long text before each."
@@ -72,11 +72,8 @@ def _silent_hits(manifest: Manifest) -> Finding | None:
             f"Prompts waited {in_run:,.0f} ms in the run, and {new:,.0f} when they were sent afresh. An earlier run "
             "left them in the server's prefix cache."
         )
-        evidence, why = (
-            {"wait_ms": float(in_run), "new_wait_ms": float(new)},
-            "the server had the prompts in its cache already",
-        )
-        return Finding("cache_hits", "warning", message, _way_out(manifest), evidence, Doubt(OF_WORK, why))
+        evidence = {"wait_ms": float(in_run), "new_wait_ms": float(new)}
+        return Finding("cache_hits", "warning", message, _way_out(manifest), evidence, _CACHED)
     message = "The server counts no cache hits, and timing some prompts afresh did not show whether it had them"
     doubt = Doubt(OF_WORK, "the server may have had the prompts in its cache")
     if check.stopped == "budget":

@@ -9,6 +9,8 @@ import math
 import statistics
 from collections.abc import Callable, Iterator
 
+import msgspec
+
 from infermeter.errors import InfermeterError
 from infermeter.load.tally import Tally
 from infermeter.load.worker import Allowance
@@ -58,7 +60,7 @@ def check(
 def _earlier_waits_s(folder: RunFolder, manifest: Manifest) -> Iterator[float]:
     """The mean waits of the runs in folders beside this one's that may have left its prompts in the cache."""
     for path in folder.path.parent.glob("*/manifest.json"):
-        with contextlib.suppress(InfermeterError):
+        with contextlib.suppress(InfermeterError, msgspec.ValidationError):
             if manifest.may_repeat((other := RunFolder(path.parent)).read_manifest()):
                 if not other.summary.exists():  # It was killed, so they may have been any.
                     yield math.inf

@@ -15,7 +15,7 @@ from infermeter.runner.cache_check.prompts import OfProgram, SentPrompt
 from infermeter.runner.preparation import Prepared
 from infermeter.wire.endpoint import Endpoint
 
-# The least that every API takes, and the most that is asked for where a wait includes the whole reply.
+# The least that every API takes. Where a wait includes the whole reply, the run's own length is asked for, up to this.
 _OUTPUT_TOKENS, _MOST_OUTPUT_TOKENS = 16, 256
 # The first may have to fill the cache with what is shared, and any may be slow by chance.
 _MOST_MARKS = 3
@@ -68,7 +68,7 @@ class _Controls(Round):
         return Control(waited_s, min(new), again_s, prompt.picked, max(new) / min(new) if min(new) > 0 else 1)
 
     async def _wait_s(self, trunk: Trunk, prompt: SentPrompt, mark: str) -> float:
-        length = min(max(_OUTPUT_TOKENS, prompt.waited.tokens), _MOST_OUTPUT_TOKENS) if self._may_shorten else None
+        length = min(prompt.waited.tokens or _OUTPUT_TOKENS, _MOST_OUTPUT_TOKENS) if self._may_shorten else None
         request, endpoint = self._asking(prompt, mark, length)
         record = await Branch(trunk, trunk.now_ns, endpoint).send(request)
         if record.http_status in _REFUSED and self._may_shorten:

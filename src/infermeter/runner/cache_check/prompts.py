@@ -94,12 +94,9 @@ def _as_call(request: Request) -> Call:
     if isinstance(request.prompt[0], int):
         return Call("completions", {"prompt": list(request.prompt)})
     # Where an image comes first, a space before it takes the mark.
-    if (first := next(slots(call := _chat(request)), None)) and first.path[1:] in (
-        (0, "content"),
-        (0, "content", 0, "text"),
-    ):
-        return call
-    return _chat(caching.opened_with(" ", request))
+    first = next(slots(call := _chat(request)), None)
+    starts_with_text = first and first.path[1:] in ((0, "content"), (0, "content", 0, "text"))
+    return call if starts_with_text else _chat(caching.opened_with(" ", request))
 
 
 def _chat(request: Request) -> Call:

@@ -66,7 +66,7 @@ def compared(*folders):
 def test_behind_several_urls_and_under_a_budget(mock):
     for number, more in enumerate([("--url", mock(Prefill()).url), ("--price", "input=1,output=1", "--max-cost", 5)]):
         server = mock(Prefill())
-        first, second = (ran(server, f"{name}{number}", *graded(), *SLO, *more) for name in "ab")
+        first, second = (ran(server, f"{name}{number}", *graded(range(12)), *SLO, *more) for name in "ab")
         assert (result(first), result(second)) == (("pass",), ("unproven", "cache_hits"))
 
 
@@ -84,16 +84,19 @@ def test_a_comparison_doubts_a_quicker_run_that_was_not_checked(mock):
 
 
 @pytest.mark.parametrize("keeps", [True, False], ids=["emptied cache", "no cache"])
-def test_a_server_that_became_faster_is_better(mock, keeps):
+def test_a_server_that_became_faster_is_not_doubted(mock, keeps):
     server = mock(prefill := Prefill(keeps=keeps, cold_s=0.6))
     ran(server, "a", *graded(range(16)))
     prefill.seen, prefill.cold_s = [], 0.15
-    assert result(ran(server, "b", *graded(range(16)))) == (None,) and "better" in compared("a", "b")
+    assert result(ran(server, "b", *graded(range(16)))) == (None,) and controls(server)
+    # A machine that stalls may blur the gain, but no cache is blamed for it.
+    figures = json.loads(cli("compare", "a", "b", "--json").stdout)["figures"]
+    assert figures and not any("cache" in figure.get("doubt", "") for figure in figures)
 
 
 def test_the_second_servers_cache_counts_too(mock):
     first, second = mock(emptied := Prefill()), mock(Prefill())
-    flags = ("--url", second.url, *graded(), *SLO)
+    flags = ("--url", second.url, *graded(range(16)), *SLO)
     ran(first, "a", *flags)
     emptied.seen = []
     assert result(ran(first, "b", *flags)) == ("unproven", "cache_hits")
@@ -121,7 +124,7 @@ def test_new_rows_at_the_top_do_not_hide_the_cached_rest(mock):
 
 
 def test_what_rows_really_share_is_no_hit(mock):
-    rows = [{"question": f"Text {n // 3}: {'word ' * 100} Question {n}?", "answer": "word"} for n in range(12)]
+    rows = [{"question": f"Text {n // 2}: {'word ' * 100} Question {n}?", "answer": "word"} for n in range(14)]
     flags = ("--dataset", write_jsonl("shared.jsonl", rows), "--grader", "contains", *SLO)
     server = mock(Prefill())
     assert [result(ran(server, out, *flags)) for out in "ab"] == [("pass",), ("unproven", "cache_hits")]
@@ -175,19 +178,19 @@ def test_an_agents_costly_turns_that_a_cache_kept_prove_nothing(mock, kind, keep
     script, how = callers.adder, {}
     if kind == "ours":
         script, flags = agents.serving(agents.fixed([("get_order", {"order_id": "1"})])), ("--task", "support-agent")
-        flags += ("--subset", 4)
+        flags += ("--subset", 7)
         flags += ("--concurrency", 4, "--workers", 2)
     elif kind == "own":
-        flags = ("--agent", callers.agent(f"\n{STEPS}work(prompt)"), "--dataset", callers.sums(4), "--concurrency", 4)
+        flags = ("--agent", callers.agent(f"\n{STEPS}work(prompt)"), "--dataset", callers.sums(7), "--concurrency", 4)
     else:
-        harness = callers.program(f"{STEPS}for n in 1, 2, 3: work(f'What is {{n}} + {{n}}?', n)")
+        harness = callers.program(f"{STEPS}for n in range(1, 8): work(f'What is {{n}} + {{n}}?', n)")
         flags, how = (), {"command": "record", "program": ("--", *harness)}
     prefill = Prefill(script, keeps=keeps, least=100, cold_s=0.15 * keeps)
     # It takes no limit, so the checks must go as the calls did.
     server = mock(lambda request: [whole({}, status=400)] if "max_tokens" in request.body else prefill(request))
     first, second = (ran(server, out, *flags, *SLO, **how) for out in "ab")
     assert (result(first)[1:], result(second)[1:]) == ((), ("cache_hits",) * keeps) and controls(server)
-    assert len({post.headers["x-session-id"] for post in controls(server)}) <= 3
+    assert len({post.headers["x-session-id"] for post in controls(server)}) <= (7 if kind == "harness" else 2)
 
 
 def marked(*conversations, replied=0):

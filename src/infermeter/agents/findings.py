@@ -7,7 +7,7 @@ import numpy as np
 
 from infermeter.analysis.analysis import Analysis
 from infermeter.model import metrics
-from infermeter.model.finding import Doubt, Finding, Severity, counted
+from infermeter.model.finding import OF_WORK, Doubt, Finding, Severity, counted
 from infermeter.model.manifest import Manifest
 from infermeter.model.metric import PerRequest
 from infermeter.model.summary import Summary
@@ -132,7 +132,7 @@ def _guessed_lengths(manifest: Manifest) -> Iterator[Finding]:
             f"The recording has no token count for {share:.0%} of its replies, so their lengths come from their text.",
             """Record it with --extra-body '{"stream_options": {"include_usage": true}}'.""",
             {"share": share},
-            Doubt(["speed", "energy", "cost"], "the lengths of the recorded replies are not known", either_way=True),
+            Doubt(OF_WORK, "the lengths of the recorded replies are not known", either_way=True),
         )
 
 

@@ -287,9 +287,10 @@ def _may_be_cached_by(later: Entry, earlier: Entry) -> bool:
     checks = manifest.outcome.cache_checks
     if later.summary.cached_tokens is not None or (checks and all(check.clears_the_run for check in checks)):
         return False
+    if not (now and before and is_sooner(now.mean / 1e3, before.mean / 1e3)):
+        return False
     is_exact = manifest.may_repeat(earlier.manifest) and not Spec.of(manifest).vary_starts
-    is_quicker = now and before and is_sooner(now.mean / 1e3, before.mean / 1e3)
-    return bool(is_exact and is_quicker and manifest.server.model == earlier.manifest.server.model)
+    return is_exact and manifest.server.model == earlier.manifest.server.model
 
 
 def _is_ratio(figure: Figure, a: float, b: float) -> bool:

@@ -13,8 +13,8 @@ _CROWDED = 1.5
 _AS_NEW_FOR_A_STRAY = 4
 
 
-def is_sooner(wait_s: float, than_s: float) -> bool:
-    return wait_s < min(_QUICKER * than_s, than_s - _LEAST_GAIN_S)
+def is_sooner(wait_s: float, than_s: float, least_gain_s: float = _LEAST_GAIN_S) -> bool:
+    return wait_s < min(_QUICKER * than_s, than_s - least_gain_s)
 
 
 class Control(msgspec.Struct, omit_defaults=True):

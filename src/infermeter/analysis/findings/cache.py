@@ -14,7 +14,7 @@ from infermeter.spec import Spec
 _LONGEST_TEMPLATE, _LONG_TEMPLATE, _USUAL_TEMPLATE = 1024, 96, 64
 _MOST_CHARACTERS_A_TOKEN = 6
 # Single requests under load differ by more than controls do.
-_NOISE_S = 0.012
+_LEAST_GAIN_S = 0.02
 _CACHED = Doubt(OF_WORK, "the server had the prompts in its cache already")
 _TURN_OFF = "Turn off the server's prefix cache"
 
@@ -111,7 +111,8 @@ def _repeated_prompts(analysis: Analysis, is_counted: bool) -> Finding | None:
         return None
     message = f"{counted(repeats, 'request')} repeated an earlier prompt"
     before, after = columns.waits_s[first[earliest[item][again]]], columns.waits_s[first[again]]
-    if not is_counted and repeats >= 3 and np.mean(list(map(is_sooner, after + _NOISE_S, before))) > 0.8:
+    sooner = (is_sooner(*waits, least_gain_s=_LEAST_GAIN_S) for waits in zip(after, before, strict=True))
+    if not is_counted and repeats >= 3 and sum(sooner) / repeats > 0.8:
         message += (
             f", and waited {1e3 * np.median(after):,.0f} ms where the first had waited {1e3 * np.median(before):,.0f}."
         )

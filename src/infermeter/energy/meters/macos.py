@@ -47,10 +47,7 @@ def samples(lines: Iterable[str]) -> Iterator[float]:
 
 
 class _Powermetrics:
-    """Not a `children.child`: in a session of its own, sudo would not find the login that `sudo -v` gave the terminal.
-
-    If we are killed, powermetrics ends at its next write.
-    """
+    """It runs as root, so a `children.child` could not kill it. If we are killed, it ends at its next write."""
 
     def __init__(self, command: list[str]) -> None:
         self._process = subprocess.Popen(

@@ -58,9 +58,10 @@ def _declared_programs(request, monkeypatch, tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def _isolated(tmp_path, monkeypatch):
+def _isolated(tmp_path, tmp_path_factory, monkeypatch):
     """Each test works in its own folder, and never sees the developer's keys or sensors."""
     monkeypatch.setenv("INFERMETER_SYSFS", str(tmp_path / "no-sensors"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
     monkeypatch.chdir(tmp_path)
     for name in [
         name for name in os.environ if name.endswith(("_API_KEY", "_BASE_URL", "OPENAI_ENDPOINT", "OLLAMA_HOST"))

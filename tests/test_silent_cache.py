@@ -1,12 +1,15 @@
 """Servers that take no salt and count no cache hits, whose hits show only in time."""
 
 import json
+import os
 import random
 import re
+import shutil
 import signal
 import subprocess
 import threading
 import time
+from pathlib import Path
 
 import pytest
 from support import COMMAND, agents, callers, cli, findings, write_jsonl
@@ -77,9 +80,26 @@ def test_a_run_with_no_limit_is_timed_afresh_only_where_it_looks_too_good(mock):
     assert "better" not in compared("a", "b")
 
 
-def test_a_comparison_doubts_a_quicker_run_that_was_not_checked(mock):
+def test_an_earlier_run_counts_wherever_its_folder_is_and_once_it_is_gone(mock):
     server = mock(Prefill())
-    assert [result(ran(server, out, *graded())) for out in ("monday/run", "tuesday/run")] == [(None,)] * 2
+    assert result(ran(server, "monday/run", *graded())) == (None,)
+    shutil.rmtree("monday")
+    for out in ("monday/run", "tuesday/run"):
+        assert result(ran(server, out, *graded())) == (None, "cache_hits")
+    [kept] = (path for path in Path(os.environ["XDG_STATE_HOME"]).rglob("*") if path.is_file())
+    assert float(kept.read_text()) >= 0.15
+
+
+def test_a_run_goes_on_where_its_wait_cannot_be_noted(mock, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", os.devnull)
+    assert result(ran(mock(Prefill()), "a", *graded(), *SLO)) == ("pass",)
+
+
+def test_a_comparison_doubts_a_quicker_run_that_was_not_checked(mock, monkeypatch, tmp_path):
+    server = mock(Prefill())
+    for user in ("monday", "tuesday"):
+        monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / user / "state"))
+        assert result(ran(server, f"{user}/run", *graded())) == (None,)
     assert "better" not in compared("monday/run", "tuesday/run")
 
 

@@ -75,7 +75,7 @@ class Stretch:
         manifest.outcome = _outcome(worker, pool.phases[-1], log.failure)
         if is_first and manifest.workload.kind != "generated" and not manifest.workload.sharing:
             manifest.workload.sharing = caching.sharing(self._ready.data.sent(worker.tally.episodes))
-        if is_first and worker.stopped == "finished":
+        if is_first:
             manifest.outcome.cache_checks = checked = cache_check.check(
                 self._ready, worker.tally, folder, manifest, ranked=ranked, budget=pool.budget,
                 say=self._progress.say, interrupted=lambda: self._signals.received,

@@ -4,18 +4,14 @@ A graded prompt or an agent's is sent as it is, so it may meet what an earlier r
 sent with a mark where their new text begins, and once more. That gives their waits when new, and when cached.
 """
 
-import contextlib
-import math
 import statistics
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
-import msgspec
-
-from infermeter.errors import InfermeterError
 from infermeter.load.tally import Tally
 from infermeter.load.worker import Allowance
 from infermeter.model.cache_check import CacheCheck, is_sooner
 from infermeter.model.manifest import Manifest
+from infermeter.runner.cache_check import earlier
 from infermeter.runner.preparation import Prepared
 from infermeter.store.folder import RunFolder
 
@@ -37,8 +33,12 @@ def check(
     is_judged = ranked or spec.slo.written()
     if not is_exact or tally.counts_cache_hits or not tally.waits or (data.info.prescribed and not ranked):
         return []
-    before_s = list(_earlier_waits_s(folder, manifest))
-    is_quicker = is_sooner(statistics.fmean(each.wait_s for each in tally.waits), max(before_s, default=0))
+    wait_s, noted_s = statistics.fmean(each.wait_s for each in tally.waits), list(earlier.noted(manifest))
+    earlier.note(manifest, max([wait_s, *noted_s]))
+    if manifest.outcome.stopped != "finished":
+        return []
+    before_s = [*noted_s, *earlier.beside(folder, manifest)]
+    is_quicker = is_sooner(wait_s, max(before_s, default=0))
     if not (is_judged or is_quicker):
         return []
     from infermeter.runner.cache_check import controls, prompts
@@ -54,15 +54,6 @@ def check(
         found.follows_earlier = is_quicker or bool(before_s and in_burst)
         if found.stopped or found.found_hits:
             break
+    if checks and all(found.clears_the_run for found in checks):
+        earlier.note(manifest, wait_s)  # The server really is this quick now.
     return checks
-
-
-def _earlier_waits_s(folder: RunFolder, manifest: Manifest) -> Iterator[float]:
-    """The mean waits of the runs in folders beside this one's that may have left its prompts in the cache."""
-    for path in folder.path.parent.glob("*/manifest.json"):
-        with contextlib.suppress(InfermeterError, msgspec.ValidationError):
-            if manifest.may_repeat((other := RunFolder(path.parent)).read_manifest()):
-                if not other.summary.exists():  # It was killed, so they may have been any.
-                    yield math.inf
-                elif waits := other.read_summary().waits_ms:
-                    yield waits.mean / 1e3

@@ -7,7 +7,7 @@ from infermeter.spec import Spec
 
 
 def planned(rows=None, most_connections=1000, **options):
-    return plan(Spec.parse({"url": "h"} | options), rows, most_connections)
+    return plan(Spec.parse({"url": "h"} | options), options.get("seed", 0), rows, most_connections)
 
 
 @pytest.mark.parametrize(

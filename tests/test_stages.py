@@ -28,7 +28,7 @@ def parse(**options):
 
 
 def due_s(written, **options):
-    return plan(parse(stages=written, **options), None, 1000).load.due_ns / 1e9
+    return plan(parse(stages=written, **options), options.get("seed", 0), None, 1000).load.due_ns / 1e9
 
 
 def queued(written, seed=0, *, slots=4, spread=0.0, **options):
@@ -73,7 +73,7 @@ def test_stages_are_stored_as_they_are_read(written, stored):
 )
 def test_bad_stages_name_the_cause(options, message):
     with pytest.raises(InfermeterError, match=message):
-        plan(parse(**options), None, 1000)
+        plan(parse(**options), 0, None, 1000)
 
 
 @pytest.mark.parametrize("arrivals", ["constant", "poisson", "gamma"])
@@ -85,7 +85,7 @@ def test_each_stage_offers_exactly_its_load_and_a_ramp_rises_evenly(arrivals):
 
 
 def test_the_warm_up_has_the_first_load_and_a_count_ends_the_stages_early():
-    assert plan_warmup(parse(stages="0:1s,3:1s,9:1s", warmup=20), 100).load.slots == 3
+    assert plan_warmup(parse(stages="0:1s,3:1s,9:1s", warmup=20), 0, 100).load.slots == 3
     assert len(due_s(SPIKE, requests=7)) == 7 and due_s(SPIKE, duration=30).max() < 30
 
 

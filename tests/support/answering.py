@@ -46,4 +46,8 @@ def marks(answers, **options):
     spec = Spec.parse({"url": "unused", **options})
     task = find_task(spec)
     attempts = [Attempt(str(place), sample, "ok", text) for place, (sample, text) in enumerate(answers)]
-    return Grader(task, spec).mark(attempts, load_questions(task, spec).items, say=lambda message: None).scores
+    return (
+        Grader(task, spec, spec.ca_cert)
+        .mark(attempts, load_questions(task, spec).items, say=lambda message: None)
+        .scores
+    )

@@ -3,19 +3,19 @@
 What is here is imported only when a run asks for it.
 """
 
-from infermeter.spec import Spec
+from infermeter.spec.parts import GradedOptions
 from infermeter.tasks import GradedRun
 from infermeter.tokenizer import Tokenizer
 from infermeter.workloads.base import Workloads
 
 
-def prepare(spec: Spec, salt: int) -> GradedRun:
+def prepare(spec: GradedOptions, salt: int) -> GradedRun:
     from infermeter.agents.own_run import OwnAgentRun
 
     return OwnAgentRun(spec, salt)
 
 
-def has_sessions(spec: Spec) -> bool:
+def has_sessions(spec: GradedOptions) -> bool:
     """Whether an episode is an agent's whole session, which has pauses but no time of arrival."""
     if not spec.trace:
         return bool(spec.agent or spec.replay)
@@ -24,7 +24,7 @@ def has_sessions(spec: Spec) -> bool:
     return traces.format_of(spec) is not None
 
 
-def replayed(spec: Spec, salt: int, tokenizer: Tokenizer | None) -> Workloads | None:
+def replayed(spec: GradedOptions, salt: int, tokenizer: Tokenizer | None) -> Workloads | None:
     if spec.replay:
         from infermeter.agents import recordings
 

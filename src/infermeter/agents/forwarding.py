@@ -19,7 +19,7 @@ from infermeter.model.episode import Request
 from infermeter.model.manifest import Manifest
 from infermeter.model.records import RequestRecord, read_calls
 from infermeter.redaction import Scrubber
-from infermeter.spec import Spec
+from infermeter.spec.groups.server import ServerOptions
 from infermeter.store.folder import RunFolder
 from infermeter.tasks.agents.run import known_secrets
 from infermeter.wire.discovery import OWN_MODELS, Server
@@ -53,7 +53,7 @@ class Forwarder:
     log: CallLog
     upstreams: list[Upstream]
 
-    def __init__(self, spec: Spec, more_secrets: Iterable[str] = ()) -> None:
+    def __init__(self, spec: ServerOptions, more_secrets: Iterable[str] = ()) -> None:
         self._spec, self._known = spec, Scrubber([*known_secrets(spec), *more_secrets])
         self.models = Counter[str | None]()
         # The last request that had no route.
@@ -61,7 +61,7 @@ class Forwarder:
         self.first_requests = FirstRequests()
         self.early_calls: dict[str, Call] = {}
 
-    def connect(self, spec: Spec, servers: list[Server]) -> None:
+    def connect(self, spec: ServerOptions, servers: list[Server]) -> None:
         self.upstreams = [Upstream(spec, server) for server in servers]
 
     def open_log(self, folder: RunFolder, *, keeps_prompts: bool) -> CallLog:

@@ -39,7 +39,7 @@ def join(
     if manifest.workload.driven_by != "harness":
         raise InfermeterError("--outcomes is for a run that infermeter record made.")
     of_gates = {name: value for name, value in changes.items() if name != "encoding"}
-    held_to = rescoring.changed_gates(manifest, HARNESS, of_gates)
+    changed = rescoring.changed_gates(manifest, HARNESS, of_gates)
     encoding = parse_each(changes).get("encoding")
     outcomes = outcome_files.read(files, datetime.fromisoformat(manifest.created).timestamp(), encoding)
     passes, calls = outcome_files.passes(outcomes, score), LoggedCalls(folder)
@@ -78,7 +78,7 @@ def join(
     unmatched.extra_calls = [_name_of(evidence[number]) for number in trials if matched[number] is not None]
     manifest.workload.kind, manifest.workload.rows = KIND, len(groups)
     manifest.workload.note(Details(unmatched=unmatched))
-    rescoring.save(folder, manifest, _details(files, list(tasks), hidden=manifest.workload.about.hidden), held_to)
+    rescoring.save(folder, manifest, _details(files, list(tasks), hidden=manifest.workload.about.hidden), changed)
 
 
 def _grade(

@@ -24,7 +24,7 @@ from infermeter.load.branch import Branch, Trunk
 from infermeter.load.local import MOST_CONNECTIONS
 from infermeter.model.episode import Client, Sample
 from infermeter.model.records import NO_CALL
-from infermeter.spec import Spec
+from infermeter.spec.parts import GradedOptions
 from infermeter.store.lines import LineWriter
 from infermeter.tasks.agents import journal, scoring
 from infermeter.wire.discovery import Server
@@ -51,7 +51,7 @@ class OwnEpisodes:
 
     def __init__(
         self,
-        spec: Spec,
+        spec: GradedOptions,
         samples: Sequence[Sample],
         forwarder: Forwarder,
         keep: Callable[[str, str], None] | None,
@@ -68,7 +68,7 @@ class OwnEpisodes:
         self._silence: str | None = None
         self.failure: str | None = None
 
-    def connect(self, spec: Spec, servers: list[Server]) -> None:
+    def connect(self, spec: GradedOptions, servers: list[Server]) -> None:
         self._forwarder.connect(spec, servers)
         self._variables = environment.inherited(self._forwarder)
         # So that `python -m` finds the user's modules from the episode's folder.

@@ -13,7 +13,7 @@ from infermeter.errors import InfermeterError
 from infermeter.load.client import Recorder
 from infermeter.model.episode import Request, Sample
 from infermeter.model.manifest import Details, Manifest
-from infermeter.spec import Spec
+from infermeter.spec.parts import GradedOptions
 from infermeter.store.folder import RunFolder
 from infermeter.tasks.agents import journal, scoring
 from infermeter.tasks.agents.run import EPISODE_TIMEOUT_S
@@ -29,7 +29,7 @@ _NOT_SENT = ("temperature", "output_tokens")
 
 
 class OwnAgentRun:
-    def __init__(self, spec: Spec, salt: int) -> None:
+    def __init__(self, spec: GradedOptions, salt: int) -> None:
         self._spec = spec = replace(spec, episode_timeout=spec.episode_timeout or EPISODE_TIMEOUT_S)
         self._questions = questions = TaskRun(spec, salt)
         self._has_grader, plain = spec.graded and not spec.check, questions.workloads

@@ -12,7 +12,7 @@ from infermeter.agents.sessions import ReplayStep, Timed, capped_pause, waits
 from infermeter.errors import InfermeterError
 from infermeter.model.manifest import Details
 from infermeter.model.records import RequestRecord, read_calls
-from infermeter.spec import Spec
+from infermeter.spec.parts import TrafficOptions
 from infermeter.store.folder import RunFolder
 from infermeter.tasks.agents.episodes import requests_by_episode
 from infermeter.workloads.base import Workloads
@@ -24,7 +24,7 @@ _FIELDS = (
 _BYTES_IN_A_TOKEN = 4
 
 
-def load(spec: Spec, salt: int) -> Workloads:
+def load(spec: TrafficOptions, salt: int) -> Workloads:
     folder = RunFolder(str(spec.replay))
     workload = (manifest := folder.read_manifest()).workload
     if not workload.driven_by:

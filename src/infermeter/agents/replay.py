@@ -15,7 +15,7 @@ from infermeter.model.episode import Client, Request, Sample
 from infermeter.model.finding import counted
 from infermeter.model.manifest import Details, WorkloadInfo
 from infermeter.model.records import REPLAYED
-from infermeter.spec import Spec
+from infermeter.spec.parts import TrafficOptions
 from infermeter.wire.discovery import Server
 from infermeter.workloads import generated
 from infermeter.workloads.base import Workloads
@@ -24,7 +24,9 @@ from infermeter.workloads.caching import FirstRequests
 _PROMPT = "-"
 
 
-def workloads(spec: Spec, salt: int, sessions: Sequence[RecordedSession], source: str, sha256: str) -> Workloads:
+def workloads(
+    spec: TrafficOptions, salt: int, sessions: Sequence[RecordedSession], source: str, sha256: str
+) -> Workloads:
     calls = sum(step.output_tokens is not None for session in sessions for step in session.steps)
     info = WorkloadInfo(
         kind="replay",
@@ -43,12 +45,12 @@ def workloads(spec: Spec, salt: int, sessions: Sequence[RecordedSession], source
 
 
 class Replay:
-    def __init__(self, spec: Spec, salt: int, sessions: Sequence[RecordedSession]) -> None:
+    def __init__(self, spec: TrafficOptions, salt: int, sessions: Sequence[RecordedSession]) -> None:
         self._spec, self._salt, self._sessions = spec, salt, sessions
         self._slower = 1 / (spec.trace_speed or 1)
         self.first_requests = FirstRequests()
 
-    def connect(self, spec: Spec, servers: list[Server]) -> None:
+    def connect(self, spec: TrafficOptions, servers: list[Server]) -> None:
         self._upstreams = [Upstream(spec, server) for server in servers]
 
     def sample(self, index: int) -> Sample:

@@ -10,9 +10,9 @@ from infermeter.agents import copies, replay, weka
 from infermeter.agents.calls import Call, Json
 from infermeter.agents.sessions import RecordedSession, ReplayStep, Wait, capped_pause
 from infermeter.errors import InfermeterError
-from infermeter.spec import Spec
-from infermeter.spec.groups.workload import WorkloadOptions
+from infermeter.spec.groups.workload import OF_TRACE, WorkloadOptions
 from infermeter.spec.option import flag
+from infermeter.spec.parts import TrafficOptions
 from infermeter.tokenizer import Tokenizer
 from infermeter.workloads import agent_replay, dataset, trace_formats
 from infermeter.workloads.base import Workloads
@@ -36,10 +36,11 @@ def format_of(spec: WorkloadOptions) -> Format | None:
     return "mlperf" if agent_replay.is_replay(first) else None
 
 
-def load(spec: Spec, salt: int, tokenizer: Tokenizer | None) -> Workloads:
+def load(spec: TrafficOptions, salt: int, tokenizer: Tokenizer | None) -> Workloads:
     kind, files = format_of(spec), _files(spec)
-    of_arrivals = ["trace_window", "trace_block", "trace_unit", *["trace_speed"] * (kind == "mlperf")]
-    if name := next((option for option in (*of_arrivals, "token_ids") if getattr(spec, option)), None):
+    taken = {"trace"} if kind == "mlperf" else {"trace", "trace_speed"}
+    refused = [name for name in (*OF_TRACE, "token_ids") if name not in taken]
+    if name := next((option for option in refused if getattr(spec, option)), None):
         raise InfermeterError(f"{flag(name)} does not apply to {spec.trace}, which holds an agent's sessions.")
     if kind == "mlperf":
         as_data = replace(spec, dataset=spec.trace, trace=None)

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 from infermeter.agents.calls import Call, SaidMessage, with_words
 from infermeter.model.episode import Request, Sample
-from infermeter.spec import Spec
+from infermeter.spec.groups.server import ServerOptions
 from infermeter.wire.apis import APIS
 from infermeter.wire.credentials import Credentials
 from infermeter.wire.discovery import Server
@@ -52,7 +52,7 @@ class _CallEndpoint(Endpoint):
 class Upstream:
     """One server."""
 
-    def __init__(self, spec: Spec, server: Server) -> None:
+    def __init__(self, spec: ServerOptions, server: Server) -> None:
         self.server, self.scrub, self.dialect = server, server.endpoint.scrub, server.endpoint.settings.dialect
         self._extra_body = spec.extra_body or {}
         self._settings = {

@@ -6,7 +6,7 @@ import click
 
 from infermeter.cli import common, decision, study
 from infermeter.errors import InfermeterError
-from infermeter.spec import Spec, flag, values
+from infermeter.spec import Role, Spec, flag, values, with_role
 
 if TYPE_CHECKING:
     from infermeter.decisions.compare.gate import RegressionLimits
@@ -20,11 +20,7 @@ Examples:
 
 Exit status: 0 done; 1 the gate failed or is unproven; 2 could not run; 130 interrupted.
 """
-# Given twice, the first is A's and the second B's.
-_OF_A_SIDE = (
-    "url", "engine", "model", "api", "api_key", "extra_body", "reasoning_effort", "price", "price_model", "name",
-    "gpus", "serve",
-)  # fmt: skip
+_OF_A_SIDE = with_role(Role.SIDE)
 _HELPS = {
     "url": "Give it twice to run two servers in turns. --serve, --engine, --model, --api, --api-key, --extra-body, "
     "--reasoning-effort, --price, --name and --gpus may also be given once for each side.",

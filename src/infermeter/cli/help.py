@@ -11,7 +11,7 @@ _TITLES = {
     "Server": "Server",
     "Workload": "Workload",
     "Load": "Load",
-    "Judge": "Limits, energy and cost",
+    **dict.fromkeys(["Limit", "Energy", "Cost"], "Limits, energy and cost"),
     "Task": "Graded tasks",
     "Agent": "Agent tasks",
     "Suite": "Long context, devices and stress",

@@ -57,7 +57,7 @@ def _server(given: dict[str, Any]) -> dict[str, Any]:
         raise InfermeterError(
             "--url holds a secret or a query, which would be written down. Give it to infermeter run instead."
         )
-    server = {name: value for name, value in spec.stored().items() if name in ("url", "engine", "model")}
+    server = {name: value for name, value in spec.stored().items() if name in ("url", *given)}
     if spec.engine and (local := Path(spec.engine).expanduser()).exists():
         server["engine"] = str(local.absolute())  # The spec may be in another folder.
     return server

@@ -4,21 +4,15 @@ import contextlib
 import json
 import re
 import threading
-from datetime import datetime, tzinfo
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from infermeter.cli import common
 from infermeter.cli.help import Subcommands
 from infermeter.errors import InfermeterError
-from infermeter.render.text import number
 from infermeter.spec import meter_kinds, meters, values
 from infermeter.spec.meters import MeterSource
-
-if TYPE_CHECKING:
-    from infermeter.energy.meters.survey import ListedChannel, ListedMeter
 
 _meter_flag = click.option(
     "--meter", multiple=True, metavar="SOURCE",
@@ -68,7 +62,7 @@ def list_meters(meter: tuple[str, ...], as_json: bool) -> int:
 
     With --meter, try those; the exit status is then 1 if one does not work.
     """
-    from infermeter.energy.meters import survey
+    from infermeter.energy.meters import listing, survey
 
     sources = _sources(meter) or [
         MeterSource(kind) for kind in (*meter_kinds.LOCAL_KINDS, *meter_kinds.installed_kinds())
@@ -79,33 +73,8 @@ def list_meters(meter: tuple[str, ...], as_json: bool) -> int:
     if as_json:
         common.print_json({"meters": rows})
     else:
-        _print_rows(rows, with_advice=not meter)
+        listing.print_meters(rows, with_advice=not meter)
     return common.GATE_NOT_MET if meter and not all(row.available for row in rows) else 0
-
-
-def _print_rows(rows: list["ListedMeter"], *, with_advice: bool) -> None:
-    from infermeter.render.console import Console
-
-    console = Console()
-    console.labelled((row.meter, _describe_row(row)) for row in rows)
-    if with_advice:
-        console.note("For a server on another host: --meter prometheus:URL, redfish:URL or command:CMD.")
-        console.note("With no sensor: --meter estimate:350W, or infermeter meter attach with a wall meter's log.")
-    console.print()
-
-
-def _describe_row(row: "ListedMeter") -> str:
-    if not row.available:
-        return f"no: {row.reason}"
-    use = "used by default for a server on this host" if row.automatic else "used when named with --meter"
-    return "\n".join([f"yes: {use}", *map(_describe_channel, row.channels)])
-
-
-def _describe_channel(channel: "ListedChannel") -> str:
-    readings = [f"{number(channel.watts)} W"] if channel.watts is not None else []
-    readings += [f"counter at {number(channel.joules)} J"] if channel.joules is not None else []
-    name = f"{channel.name} {channel.device or ''}".rstrip()
-    return f"{name}: {meters.describe_boundary(channel.boundary)}; {', '.join(readings) or 'no reading'}"
 
 
 @command.command("serve", epilog=_SERVE_EXAMPLES)
@@ -169,7 +138,7 @@ def attach_log(
     **columns: str | None,
 ) -> None:  # fmt: skip
     """Add a wall meter's CSV file, or an MLPerf spl.txt, to a run."""
-    from infermeter.energy.meters.attach import Attachment, attach
+    from infermeter.energy.meters.attach import Attachment, attach, time_zone
     from infermeter.energy.meters.wall import WallLayout
     from infermeter.runner import results
     from infermeter.store.folder import RunFolder
@@ -178,19 +147,8 @@ def attach_log(
     results.ensure_results(folder)
     with folder.locked():
         manifest = folder.read_manifest()
-        layout = WallLayout(_zone(timezone or manifest.created[19:]), zone_is_given=bool(timezone), **columns)
+        layout = WallLayout(time_zone(timezone or manifest.created[19:]), zone_is_given=bool(timezone), **columns)
         duration_s = folder.read_summary().duration_s or 0
         attach(folder, manifest, duration_s, Attachment(file, layout, shift, boundary, host))
         finished = results.write_results(folder, manifest)
     common.show_results(finished, as_json)
-
-
-def _zone(written: str) -> tzinfo:
-    from zoneinfo import ZoneInfo
-
-    offset = "Z" if written.upper() == "UTC" else written
-    try:
-        is_offset = re.fullmatch(r"Z|[+-][\d:]+", offset)
-        return (is_offset and datetime.fromisoformat(f"2000-01-01T00:00{offset}").tzinfo) or ZoneInfo(written)
-    except (ValueError, KeyError, OSError):
-        raise InfermeterError(f"--timezone must be like UTC, +02:00 or Asia/Tokyo, not {written!r}.") from None

@@ -7,7 +7,8 @@ import click
 
 from infermeter.cli import common
 from infermeter.errors import InfermeterError
-from infermeter.spec.options import canonical, headings
+from infermeter.spec import Role, with_role
+from infermeter.spec.options import canonical, outside_of_work
 
 _EXAMPLES = """\b
 Examples:
@@ -16,11 +17,8 @@ Examples:
 
 Exit status: 0 done; 1 a gate was not met, or the program failed; 2 could not run; 130 interrupted.
 """
-_OF_OUR_REQUESTS = ("stream", "reasoning_effort", "retries", "api")
 _OPTIONS = (
-    *(name for name in headings()["Server"] if name not in _OF_OUR_REQUESTS),
-    *(name for group in ("Engine", "Judge", "Observe", "Tracking", "Output") for name in headings()[group]),
-    "min_score", "reference", "hidden", "timeout",
+    *(outside_of_work() - {*with_role(Role.OUR_REQUESTS), "api"}), "min_score", "reference", "hidden", "timeout",
 )  # fmt: skip
 _STANDARD_ERROR = 2
 _HELPS = {

@@ -7,16 +7,11 @@ import click
 
 from infermeter.cli import common
 from infermeter.errors import InfermeterError
-from infermeter.spec import Role, flag, with_role
+from infermeter.spec import Role, flag
+from infermeter.spec.groups.task import TaskOptions
 from infermeter.spec.options import canonical
 
-_GRADING = (
-    "dataset",
-    "encoding",
-    *(name for name in with_role(Role.GRADING) if name != "check"),
-    "min_score",
-    "reference",
-)
+_GRADING = ("dataset", "encoding", *set(TaskOptions.with_role(Role.GRADING, Role.GATE)) - {"check"})
 # A saved run has settled these.
 _FOR_OUTPUTS = ("task", "prompt_column", "template", "model", "seed", "hidden", "name", "tag", "out")
 _EXAMPLES = """\b

@@ -36,7 +36,7 @@ def command(model: str, port: int, as_json: bool, **flags: Any) -> None:
     spec = Spec.parse({"engine": model, **flags})
     with (
         listen(port) as listener,  # Before a long download, not after.
-        Engine(model, EngineSettings.of(spec), Progress().say) as engine,
+        Engine(model, EngineSettings.of(spec, spec.batched), Progress().say) as engine,
         contextlib.suppress(KeyboardInterrupt),
     ):
         relay(listener, engine.root)

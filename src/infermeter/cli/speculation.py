@@ -84,7 +84,7 @@ def command(
     from infermeter.studies.speculation.study import compare
 
     if after.engine and listed is None:
-        loads = sorted({1, EngineSettings.of(after).slots})
+        loads = sorted({1, EngineSettings.of(after, after.batched).slots})
     if candidate_model and after.row_models is None:  # The two sides would otherwise ask for the same.
         after = replace(after, row_models=False)
     before = replace(after, url=(baseline,) if baseline else (), draft=None, draft_tokens=None)

@@ -12,7 +12,7 @@ from infermeter.errors import InfermeterError
 from infermeter.model.episode import Workload
 from infermeter.model.prices import Tariff
 from infermeter.model.records import RequestRecord
-from infermeter.spec.groups.judge import JudgeOptions
+from infermeter.spec.groups.cost import CostOptions
 from infermeter.wire.endpoint import Endpoint
 
 # What a reply with no limit at all is taken for, until one has ended.
@@ -22,7 +22,7 @@ _FIRST_GUESS_TOKENS = 1024
 class Budget:
     """Used on the timing loop: a few multiplications for each request."""
 
-    def __init__(self, spec: JudgeOptions, tariff: Tariff, endpoint: Endpoint, spent_usd: float = 0) -> None:
+    def __init__(self, spec: CostOptions, tariff: Tariff, endpoint: Endpoint, spent_usd: float = 0) -> None:
         assert spec.max_cost
         self._limit_usd, self._tariff = spec.max_cost, tariff
         # Of several limits, it is not known which the server obeys.
@@ -39,7 +39,7 @@ class Budget:
     @classmethod
     def of(
         cls,
-        spec: JudgeOptions,
+        spec: CostOptions,
         tariff: Tariff | None,
         workload: Workload,
         endpoint: Endpoint,

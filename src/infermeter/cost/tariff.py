@@ -12,8 +12,8 @@ from urllib.parse import urlsplit
 from infermeter.errors import InfermeterError, did_you_mean, reason
 from infermeter.model.manifest import ServerInfo
 from infermeter.model.prices import STANDARD, Rates, Tariff, service_name
-from infermeter.spec import Spec
-from infermeter.spec.groups.judge import JudgeOptions
+from infermeter.spec.groups.cost import CostOptions
+from infermeter.spec.parts import TariffOptions
 from infermeter.spec.prices import TOKEN_PRICES
 from infermeter.wire.models import without_routing
 
@@ -53,7 +53,7 @@ _PROVIDERS = {
 Entry = Mapping[str, Any]
 
 
-def check(spec: Spec) -> None:
+def check(spec: TariffOptions) -> None:
     """Raises what can be known of the price table before a server is started or asked."""
     if spec.price_table and spec.price_model:
         _from_table(spec, _read_table(spec.price_table), spec.price_model, [spec.price_model])
@@ -61,7 +61,7 @@ def check(spec: Spec) -> None:
         _read_table(spec.price_table)
 
 
-def resolve(spec: Spec, server: ServerInfo, row_models: Sequence[str | None] = ()) -> Tariff | None:
+def resolve(spec: TariffOptions, server: ServerInfo, row_models: Sequence[str | None] = ()) -> Tariff | None:
     """Nothing if tokens are not priced. Raises if the run depends on a price that is unknown."""
     if not spec.price_table:
         return Tariff((_rates({"output": 0} | stated, 0),)) if (stated := _stated(spec)) else None
@@ -81,11 +81,11 @@ def resolve(spec: Spec, server: ServerInfo, row_models: Sequence[str | None] = (
     return replace(tariff, by_model=dict(zip(models, others, strict=True)), unapplied=unapplied)
 
 
-def _stated(spec: JudgeOptions) -> dict[str, float]:
+def _stated(spec: CostOptions) -> dict[str, float]:
     return {name: price for name, price in (spec.price or {}).items() if name in TOKEN_PRICES}
 
 
-def _from_table(spec: Spec, table: Mapping[str, Entry], model: str, names: list[str]) -> Tariff:
+def _from_table(spec: TariffOptions, table: Mapping[str, Entry], model: str, names: list[str]) -> Tariff:
     name = next((name for name in names if name in table), None)
     entry = table[name] if name else {}
     if spec.batched and entry.get("input_cost_per_query"):

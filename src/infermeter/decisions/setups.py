@@ -13,6 +13,7 @@ from infermeter.model.summary import Summary
 from infermeter.redaction import REDACTED
 from infermeter.render import setup
 from infermeter.spec import Role, Spec, headings, with_role
+from infermeter.spec.options import of_questions
 
 Facts = dict[str, str]
 
@@ -22,7 +23,6 @@ _NOT_OF_WORKLOAD = {
     *with_role(Role.SAME_WORK, Role.GRADING, Role.GATE), *_OF_SYSTEM, "dataset", "trace", "replay", "task", "subset",
     "repeats", "row_models", "trace_speed",
 } - {"answer_column", "pass_mark"}  # fmt: skip
-_OTHER_GROUPS = ("Server", "Engine", "Load", "Judge", "Observe", "Tracking", "Output")
 # They change no figure, or are shown in another form.
 _NOT_COMPARED = (*with_role(Role.INCIDENTAL), "salt", "url", "engine", "model", "row_models", "name", "tag")
 
@@ -64,7 +64,7 @@ def _routing(run: Summarised) -> Facts:
 def workload(run: Summarised) -> Facts:
     """Equal for two runs only if they were asked the same and graded alike."""
     info, spec, quality = run.manifest.workload, run.manifest.spec, run.summary.quality
-    names = [name for group, of_group in headings().items() if group not in _OTHER_GROUPS for name in of_group]
+    names = of_questions()
     facts = {
         "kind": info.kind,
         "route": info.about.batched,

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from infermeter.errors import InfermeterError
 from infermeter.load import stages
-from infermeter.spec import Spec
 from infermeter.spec.groups.load import LoadOptions
 from infermeter.spec.shapes import Stages
 
@@ -70,11 +69,13 @@ class Schedule:
     drain_s: float | None = None
 
 
-def plan(spec: Spec, rows: int | None, most_connections: int, own_ns: NDArray[np.int64] | None = None) -> Schedule:
+def plan(
+    spec: LoadOptions, seed: int, rows: int | None, most_connections: int, own_ns: NDArray[np.int64] | None = None
+) -> Schedule:
     """The measured schedule. `rows` is the length of one pass, and `own_ns` the workload's own arrivals."""
     count, duration = spec.requests, spec.duration
     if spec.stages:
-        return _in_stages(spec, spec.stages, most_connections)
+        return _in_stages(spec, seed, spec.stages, most_connections)
     if own_ns is not None and not spec.has_load:
         due = (own_ns if duration is None else own_ns[own_ns < duration * 1e9])[:count]
         return Schedule(Arrivals(due), len(due), duration, spec.drain)
@@ -87,37 +88,39 @@ def plan(spec: Spec, rows: int | None, most_connections: int, own_ns: NDArray[np
             duration = _DEFAULT_DURATION_S
             count = None if spec.rate or spec.concurrency else _DEFAULT_MOST_REQUESTS
     drain = 0.0 if spec.offline and spec.drain is None else spec.drain
-    return _schedule(spec, count, duration, drain, most_connections)
+    return _schedule(spec, seed, count, duration, drain, most_connections)
 
 
-def plan_rest(spec: Spec, episodes: list[int], most_connections: int, own_ns: NDArray[np.int64] | None) -> Schedule:
+def plan_rest(
+    spec: LoadOptions, seed: int, episodes: list[int], most_connections: int, own_ns: NDArray[np.int64] | None
+) -> Schedule:
     """The same load, for the episodes that an interrupted run left."""
     if own_ns is not None and len(own_ns):
         own_ns = own_ns[[min(episode, len(own_ns) - 1) for episode in episodes]]
         own_ns = own_ns - own_ns[0]
-    return plan(replace(spec, requests=len(episodes)), None, most_connections, own_ns)
+    return plan(replace(spec, requests=len(episodes)), seed, None, most_connections, own_ns)
 
 
-def plan_warmup(spec: Spec, most_connections: int) -> Schedule:
+def plan_warmup(spec: LoadOptions, seed: int, most_connections: int) -> Schedule:
     if spec.stages:  # At the first load that they have.
         load = next(stage.first or stage.mean for stage in spec.stages if stage.peak)
         spec = replace(spec, rate=load) if spec.has_rate else replace(spec, concurrency=math.ceil(load))
-    return _schedule(spec, spec.warmup, None, None, most_connections)
+    return _schedule(spec, seed, spec.warmup, None, None, most_connections)
 
 
-def _in_stages(spec: Spec, shape: Stages, most_connections: int) -> Schedule:
+def _in_stages(spec: LoadOptions, seed: int, shape: Stages, most_connections: int) -> Schedule:
     if not shape.are_rates:
         users = _within_sockets(int(shape.peak), "--stages with {:,} users", most_connections)
         return Schedule(Concurrency(users, stages=shape), spec.requests, spec.length_s, spec.drain)
     if (wanted := sum(stage.mean * stage.seconds for stage in shape)) > _MOST_ARRIVALS:
         raise InfermeterError(f"Those --stages have {wanted:,.0f} requests. The most is {_MOST_ARRIVALS:,}.")
-    due = stages.arrival_times(shape, gamma_shape(spec), spec.seed)
+    due = stages.arrival_times(shape, gamma_shape(spec), seed)
     if not len(due := due[due < 1e9 * (spec.duration or math.inf)][: spec.requests]):
         raise InfermeterError("No request of those --stages is due in time. Raise a rate, or leave out --duration.")
     return Schedule(_capped(spec, due, most_connections), len(due), spec.length_s, spec.drain)
 
 
-def _capped(spec: Spec, due_ns: NDArray[np.int64], most_connections: int) -> Arrivals:
+def _capped(spec: LoadOptions, due_ns: NDArray[np.int64], most_connections: int) -> Arrivals:
     cap = spec.concurrency and _within_sockets(min(spec.concurrency, len(due_ns)), "--concurrency {}", most_connections)
     return Arrivals(due_ns, cap)
 
@@ -132,11 +135,11 @@ def _within_sockets(slots: int, asked_by: str, most_connections: int) -> int:
 
 
 def _schedule(
-    spec: Spec, count: int | None, duration: float | None, drain: float | None, most_connections: int
+    spec: LoadOptions, seed: int, count: int | None, duration: float | None, drain: float | None, most_connections: int
 ) -> Schedule:
     if spec.rate:
         shape = gamma_shape(spec)
-        due = arrival_times(spec.rate, shape, spec.seed, count, duration)
+        due = arrival_times(spec.rate, shape, seed, count, duration)
         return Schedule(_capped(spec, due, most_connections), len(due), duration, drain)
     if spec.offline:
         slots = min(count or _DEFAULT_OFFLINE_REQUESTS, most_connections)

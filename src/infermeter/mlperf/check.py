@@ -12,6 +12,7 @@ from infermeter.mlperf import benchmarks, compliance, presentation, published
 from infermeter.mlperf.figures import Figures
 from infermeter.mlperf.job import parse_choice
 from infermeter.mlperf.logs import DETAIL, SUMMARY, DamagedLog, Log, read_scores, read_text
+from infermeter.mlperf.panel import FILE, describe_performance, describe_place, read_result
 from infermeter.mlperf.rules import (
     INTERACTIVE,
     MIN_DURATION_S,
@@ -27,7 +28,6 @@ from infermeter.mlperf.validity import Requirements, judge_accuracy, judge_perfo
 from infermeter.model.summary.mlperf import Judged, Performance
 from infermeter.render.text import milliseconds
 from infermeter.store.folder import RunFolder
-from infermeter.tasks.panels.mlperf import FILE, describe_performance, describe_place, read_result
 
 # For an end token that is counted, and for rates that count one query fewer.
 _LENGTH_SLACK = 1.02

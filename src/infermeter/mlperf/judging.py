@@ -13,6 +13,7 @@ from infermeter.errors import InfermeterError
 from infermeter.mlperf import compliance, figures, findings, loadgen, logs, presentation, published, server_rules
 from infermeter.mlperf.data.item import BenchmarkItem
 from infermeter.mlperf.figures import Figures
+from infermeter.mlperf.panel import FILE
 from infermeter.mlperf.rules import ACCURACY, MIN_DURATION_S, OFFLINE, PERFORMANCE, SINGLE_STREAM, TEST06, TEST07
 from infermeter.mlperf.scoring import Answer, Scorer
 from infermeter.mlperf.setup import Setup
@@ -25,7 +26,6 @@ from infermeter.model.verdict import Check
 from infermeter.runner.results import analyse
 from infermeter.store import tables
 from infermeter.store.folder import RunFolder, write_json
-from infermeter.tasks.panels.mlperf import FILE
 
 _FIELDS = (
     "episode", "sample", "status", "due_ns", "first_token_ns", "ended_ns", "output_tokens", "token_source",

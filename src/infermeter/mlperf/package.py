@@ -12,12 +12,12 @@ import msgspec
 
 from infermeter.errors import InfermeterError, reason
 from infermeter.mlperf import compliance, loadgen, logs, system
+from infermeter.mlperf.panel import FILE, read_result
 from infermeter.mlperf.rules import ACCURACY, OFFLINE, OPEN_LOOP, PERFORMANCE, SERVER, SINGLE_STREAM
 from infermeter.mlperf.setup import Setup
 from infermeter.model.manifest import Manifest
 from infermeter.model.summary.mlperf import UNVERIFIED, Judged
 from infermeter.store.folder import RunFolder, write_json
-from infermeter.tasks.panels.mlperf import FILE, read_result
 from infermeter.telemetry.system import describe_system
 
 _KEPT_BYTES = 4096

@@ -53,7 +53,9 @@ def run(job: Job, spec: Spec, progress: Progress) -> Results:
     table = published.read(job.published, job.benchmark.name, job.scenario) if job.published else None
     with contextlib.ExitStack() as stack:
         engine = (
-            stack.enter_context(Engine(spec.engine, EngineSettings.of(spec), progress.say)) if spec.engine else None
+            stack.enter_context(Engine(spec.engine, EngineSettings.of(spec, spec.batched), progress.say))
+            if spec.engine
+            else None
         )
         launch = stack.enter_context(Launch(spec, progress.say)) if spec.serve or spec.wait else None
         url, *others = [engine.url] if engine else launch.urls if launch else spec.url

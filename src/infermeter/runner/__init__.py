@@ -63,7 +63,7 @@ def execute(
             spec, salt, progress, stack, graded=graded, engine=engine, launch=launch, adapt=adapt, for_speed=for_speed
         )
         data, server = ready.data, ready.servers[0]
-        measured = planned or schedule.plan(spec, data.info.rows, ready.most_connections, data.due_ns)
+        measured = planned or schedule.plan(spec, spec.seed, data.info.rows, ready.most_connections, data.due_ns)
         phases = [*ready.warmup(), Phase(measured, data.measured)]
         tariff = tariffs.resolve(spec, server.info, data.models)
         budget = ready.budget(tariff, phases, progress.say)

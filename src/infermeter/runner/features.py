@@ -8,10 +8,7 @@ from infermeter.render.section import Section
 from infermeter.spec.groups.agent import has_episodes
 from infermeter.store.folder import RunFolder
 
-_OF_TASKS = {
-    "mlperf": ["mlperf"],
-    "task": ["quality", "edge_agentic", "agent", "long_context", "transcription", "stress"],
-}
+_OF_TASKS = ("quality", "edge_agentic", "agent", "long_context", "transcription", "stress")
 
 
 def build(folder: RunFolder, analysis: Analysis, summary: Summary) -> list[Section]:
@@ -28,7 +25,8 @@ def _wanted(folder: RunFolder, analysis: Analysis) -> dict[str, object]:
     has_calls = workload.driven_by or workload.kind == "replay"
     is_priced = analysis.spec.price or manifest.tariff
     return {
-        **{f"tasks.panels.{name}": True for name in _OF_TASKS.get(workload.kind, [])},
+        "mlperf.panel": workload.kind == "mlperf",
+        **{f"tasks.panels.{name}": workload.kind == "task" for name in _OF_TASKS},
         "agents.panel": has_calls,
         "render.stages": analysis.stages,
         "render.breakdown": True,

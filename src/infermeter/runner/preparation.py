@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from infermeter import agents, tasks, workloads
 from infermeter.cost.budget import Budget
+from infermeter.errors import InfermeterError
 from infermeter.load import local, schedule
 from infermeter.load.phase import Phase
 from infermeter.model.manifest import Manifest, WorkloadInfo
@@ -71,7 +72,7 @@ class Prepared:
     def warmup(self, stretch: int = 0) -> list[Phase]:
         if not self.data.warmup:
             return []
-        planned = schedule.plan_warmup(self.spec, self.most_connections)
+        planned = schedule.plan_warmup(self.spec, self.spec.seed, self.most_connections)
         return [Phase(planned, self.data.warmup, warmup=True, stretch=stretch)]
 
     def budget(
@@ -108,7 +109,7 @@ def prepare(
     if engine:
         engine = engine.lent()
     elif spec.engine:
-        engine = stack.enter_context(Engine(spec.engine, EngineSettings.of(spec), progress.say))
+        engine = stack.enter_context(Engine(spec.engine, EngineSettings.of(spec, spec.batched), progress.say))
     tokenizer = tokenizer or (engine.tokenizer if engine else None)
     data = deferred.finished(data, tokenizer) if data else load_ungraded(spec, salt, tokenizer)
     if own_launch:
@@ -116,6 +117,8 @@ def prepare(
         stack.enter_context(own_launch)
     urls = [engine.url] if engine else launch.urls if launch else spec.url
     servers = discover_all(spec, urls, fixed_output=data.info.fixed_output, forms=data.forms, row_models=data.models)
+    if servers[0].info.api == "transcriptions" and any(limit.metric.needs_stream for limit in spec.slo):
+        raise InfermeterError("A transcript comes whole, so --slo can limit only e2e.")
     if isinstance(data.measured, OfCalls):
         data.measured.connect(spec, servers)
     varied = spec.vary_starts is not False

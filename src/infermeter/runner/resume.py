@@ -23,6 +23,7 @@ from infermeter.runner.preparation import Prepared, prepare
 from infermeter.runner.stretch import Stretch
 from infermeter.runner.worker_pool import WorkerPool
 from infermeter.spec import Spec, flag
+from infermeter.spec.groups.energy import EnergyOptions
 from infermeter.spec.options import canonical, without_secrets
 from infermeter.store import tables
 from infermeter.store.folder import RunFolder
@@ -33,7 +34,7 @@ _FIELDS = (
     "last_token_ns", "ended_ns", "ending",
 )  # fmt: skip
 # The first stretch alone is metered, and the prices stand in the manifest. A folder opens no port.
-_NOT_NEEDED = ("meter", "meter_interval", "meter_idle", "out", "prometheus")
+_NOT_NEEDED = (*EnergyOptions.table(), "out", "prometheus")
 
 
 def resume(folder: RunFolder, given: Mapping[str, Any], progress: Progress) -> results.Results:
@@ -63,7 +64,7 @@ def resume(folder: RunFolder, given: Mapping[str, Any], progress: Progress) -> r
         number = manifest.outcome.stretches
         kept = ~np.isin(done["episode"], left)
         start_ns = int(known(done["ended_ns"][kept]).max(initial=0))
-        planned = schedule.plan_rest(spec, left, ready.most_connections, ready.data.due_ns)
+        planned = schedule.plan_rest(spec, spec.seed, left, ready.most_connections, ready.data.due_ns)
         phases = [*ready.warmup(number), Phase(planned, ready.data.measured, False, left, number, start_ns)]
         billed = max(shares.billed_so_far(folder, manifest.tariff), manifest.outcome.budget_used_usd or 0)
         budget = ready.budget(manifest.tariff, phases, progress.say, billed)

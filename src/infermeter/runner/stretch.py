@@ -167,8 +167,11 @@ class Stretch:
             if tools:
                 probes.enter_context(tools.tools_running(self._folder, interrupted))
             if metered:
-                probes.enter_context(metering(spec, servers, self._folder, zero_ns, progress.say, interrupted))
-                probes.enter_context(sampling(spec, servers, self._folder, zero_ns))
+                on_energy = spec.slo.gates_on("energy")
+                probes.enter_context(
+                    metering(spec, on_energy, servers, self._folder, zero_ns, progress.say, interrupted)
+                )
+                probes.enter_context(sampling(spec, servers, self._folder, zero_ns, warms_up=bool(spec.warmup)))
                 if spec.max_memory or ready.data.info.about.task == DEVICE:
                     from infermeter.telemetry.memory_watch import watching
 

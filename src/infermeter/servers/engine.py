@@ -11,7 +11,7 @@ import signal
 import sys
 import tempfile
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -19,7 +19,7 @@ from infermeter.children import child, python
 from infermeter.errors import InfermeterError, missing_extra, reason
 from infermeter.model.manifest import EngineInfo, TokenCounts
 from infermeter.servers.models import find_model, find_projector
-from infermeter.spec import Spec
+from infermeter.spec.groups.engine import USUAL_CONTEXT, EngineOptions
 from infermeter.telemetry import server_names
 from infermeter.telemetry.system import usable_cores
 from infermeter.tokenizer import Tokenizer
@@ -33,7 +33,7 @@ _TOKENIZER_TRIAL = "Hello, world! It's 12:45 on 2026-03-09;\n\n  naïve café, �
 @dataclass(frozen=True)
 class EngineSettings:
     slots: int = 4
-    context: int = 4096
+    context: int = USUAL_CONTEXT
     threads: int = field(default_factory=lambda: min(_MOST_THREADS, usable_cores()))
     draft: str | None = None
     draft_tokens: int = 4
@@ -42,9 +42,9 @@ class EngineSettings:
     batched: str | None = None
 
     @classmethod
-    def of(cls, spec: Spec) -> Self:
-        given = {setting.name: getattr(spec, setting.name) for setting in fields(cls)}
-        return cls(**{name: value for name, value in given.items() if value is not None})
+    def of(cls, spec: EngineOptions, batched: str | None) -> Self:
+        given = {name: value for name in EngineOptions.table() if (value := getattr(spec, name)) is not None}
+        return cls(**given, batched=batched)
 
 
 class Engine:

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 from infermeter.children import tree
 from infermeter.errors import InfermeterError
@@ -17,12 +17,11 @@ from infermeter.load import local
 from infermeter.load.round import Round
 from infermeter.model.episode import Request
 from infermeter.model.manifest import ColdStart, StopReason
-from infermeter.redaction import REDACTED, is_redacted
 from infermeter.render.text import number, span
 from infermeter.servers import loopback
 from infermeter.servers.launch_log import LaunchLog
-from infermeter.spec import Spec
 from infermeter.spec.launch import PORT
+from infermeter.spec.parts import ClientOptions
 from infermeter.wire.contact import Contact, NotReadyError
 from infermeter.wire.discovery import Server, look_at
 from infermeter.wire.url import ServerUrl
@@ -39,6 +38,7 @@ _GREETING = Request("Say hello.", max_tokens=16)
 _BATCH = Request("A greeting", batch=["Hello."])
 # Any other failure with a status under 500 shows a server that is up, and only has nothing to say to the greeting.
 _NOT_YET = ("http_408", "http_425", "http_429", "server_error", "cut_off", "timeout")
+_Options = TypeVar("_Options", bound=ClientOptions)
 
 
 class ServerEndedError(InfermeterError):
@@ -48,7 +48,7 @@ class ServerEndedError(InfermeterError):
 class Launch:
     """Once entered, the server has answered a request. On leaving, all that its command started is ended."""
 
-    def __init__(self, spec: Spec, say: Callable[[str], None], log_path: Path | None = None) -> None:
+    def __init__(self, spec: ClientOptions, say: Callable[[str], None], log_path: Path | None = None) -> None:
         self._spec, self._say, self._log_path = spec, say, log_path
         self._cleanup = contextlib.ExitStack()
         self._process: subprocess.Popen[bytes] | None = None
@@ -58,8 +58,7 @@ class Launch:
         self.has_failed = False
         # Those that the workload's rows ask for. None is the run's.
         self.models: Sequence[str | None] = (None,)
-        if spec.serve and any(map(is_redacted, spec.serve.secrets)):
-            raise InfermeterError(f"Replace {REDACTED} in --serve: secrets are never stored.")
+        spec.refuse_redacted()
         if spec.serve and spec.serve.names:
             name = spec.serve.names[0]
             raise InfermeterError(f"--serve has {{{name}}}. Give capacity or sweep its values: --grid {name}=A,B.")
@@ -67,7 +66,7 @@ class Launch:
         self._port = _free_port() if any(slot in url for url in urls) else ServerUrl.parse(urls[0]).port
         self.urls = tuple(url.replace(slot, str(self._port)) for url in urls)
 
-    def running(self, spec: Spec) -> Spec:
+    def running(self, spec: _Options) -> _Options:
         """As if someone else had started the server."""
         return replace(spec, url=self.urls, serve=None, wait=None)
 

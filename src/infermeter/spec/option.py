@@ -2,7 +2,7 @@
 
 import enum
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from infermeter import redaction
@@ -32,6 +32,23 @@ class Role(enum.Enum):
     SYSTEM = enum.auto()
     # A run that is resumed may be given it again: its folder does not hold it, or it may have moved or run out.
     AGAIN = enum.auto()
+    # It says where a server is, which may move between the sittings of a suite.
+    ADDRESS = enum.auto()
+    # Only one source of prompts reads it. Conversations come from a data set, or are generated.
+    DATASET = enum.auto()
+    GENERATED = enum.auto()
+    TRACE = enum.auto()
+    CONVERSATION = enum.auto()
+    # Only an agent that runs tools reads it.
+    TOOLS = enum.auto()
+    # It shapes requests that are ours to shape: not a recorded program's, nor MLPerf's.
+    OUR_REQUESTS = enum.auto()
+    # Given twice to `compare`, the first is A's and the second B's.
+    SIDE = enum.auto()
+    # In `sweep` its own flag takes a list. Any other needs --grid.
+    SWEPT = enum.auto()
+    # Its parser repeats no value in an error.
+    UNQUOTED = enum.auto()
 
 
 def as_it_is(value: Any) -> Any:
@@ -54,6 +71,25 @@ class Option:
     store: Callable[[Any], Any] = as_it_is
     # For an option that may hold secrets: finds them in the parsed value, so that they can be kept out of other text.
     secrets: Callable[[Any], Iterable[str]] | None = None
+
+
+@dataclass(frozen=True, init=False, repr=False, eq=False)
+class Options:
+    """Some of a run's options. Each field is one."""
+
+    @classmethod
+    def table(cls) -> dict[str, Option]:
+        return {entry.name: entry.metadata["option"] for entry in fields(cls)}
+
+    @classmethod
+    def with_role(cls, *roles: Role) -> list[str]:
+        """Those that have any of them."""
+        return [name for name, option in cls.table().items() if any(role in option.roles for role in roles)]
+
+    def secrets(self) -> list[str]:
+        """Whatever in the run's options may be a key or a password, in any group: a server may echo it."""
+        finders = {name: option.secrets for name, option in self.table().items() if option.secrets}
+        return [secret for name, find in finders.items() if getattr(self, name) for secret in find(getattr(self, name))]
 
 
 def option(parse: Callable[[Any], Any], metavar: str | None, help: str, default: Any = None, **more: Any) -> Any:

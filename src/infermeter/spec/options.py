@@ -2,42 +2,49 @@
 
 import contextlib
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, Self
 
 from infermeter.errors import InfermeterError, did_you_mean
 from infermeter.model.manifest import Manifest
-from infermeter.spec.groups import agent, engine, judge, load, observe, output, server, suite, task, tracking, workload
+from infermeter.spec import parts
+from infermeter.spec.conflicts import first_conflict
+from infermeter.spec.groups import (
+    agent,
+    cost,
+    energy,
+    engine,
+    limits,
+    load,
+    observe,
+    output,
+    server,
+    suite,
+    task,
+    tracking,
+    workload,
+)  # fmt: skip
 from infermeter.spec.option import Option, Role, as_it_is, flag
 
-_GROUPS = (server, engine, workload, task, suite, agent, load, judge, observe, tracking, output)
-_CONFLICTS = [group.conflicts for group in _GROUPS]
+# In the order in which they are listed and stored.
+_GROUPS = (
+    server.ServerOptions, engine.EngineOptions, workload.WorkloadOptions, task.TaskOptions, suite.SuiteOptions,
+    agent.AgentOptions, load.LoadOptions, limits.LimitOptions, energy.EnergyOptions, cost.CostOptions,
+    observe.ObserveOptions, tracking.TrackingOptions, output.OutputOptions,
+)  # fmt: skip
+_OF_QUESTIONS = parts.QuestionOptions.table().keys()
 
 
 @dataclass(frozen=True, repr=False)
-class Spec(
-    server.ServerOptions,
-    engine.EngineOptions,
-    workload.WorkloadOptions,
-    task.TaskOptions,
-    suite.SuiteOptions,
-    agent.AgentOptions,
-    load.LoadOptions,
-    judge.JudgeOptions,
-    observe.ObserveOptions,
-    tracking.TrackingOptions,
-    output.OutputOptions,
-):
+class Spec(parts.RunOptions):
     """A validated run. Build it with `Spec.parse`."""
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Self:
         """Validate the options. `None` means not given."""
         spec = cls(**parse_each(given))
-        for conflicts in _CONFLICTS:
-            for message, applies in conflicts(spec).items():
-                if applies:
-                    raise InfermeterError(message)
+        if conflict := first_conflict(spec):
+            raise InfermeterError(conflict)
         return spec
 
     @staticmethod
@@ -45,21 +52,11 @@ class Spec(
         """A run's options, to be read and never run: they are not checked, and their secrets are redacted."""
         return _StoredSpec(manifest.spec)
 
-    @property
-    def is_greedy(self) -> bool:
-        """Whether graded requests get our temperature 0. Repeats would be alike, and reasoning models refuse it."""
-        return self.temperature is None and (self.repeats or 1) == 1 and not self.reasoning_effort
-
     def stored(self) -> dict[str, Any]:
         """The options as JSON values that `parse` accepts, without secrets."""
         given = {name: option for name, option in options().items() if getattr(self, name) is not None}
         stored = {name: option.store(getattr(self, name)) for name, option in given.items()}
         return {name: value for name, value in stored.items() if value is not None}
-
-    def secrets(self) -> list[str]:
-        """Whatever in the options may be a key or a password."""
-        finders = {name: option.secrets for name, option in options().items() if option.secrets and getattr(self, name)}
-        return [secret for name, find in finders.items() for secret in find(getattr(self, name))]
 
     def __repr__(self) -> str:
         return f"Spec({self.stored()})"
@@ -79,10 +76,7 @@ class _StoredSpec(Spec):
 
 def headings() -> dict[str, dict[str, Option]]:
     """The options under their headings."""
-    return {
-        group.__name__.removesuffix("Options"): {entry.name: entry.metadata["option"] for entry in fields(group)}
-        for group in Spec.__bases__
-    }
+    return {group.__name__.removesuffix("Options"): group.table() for group in _GROUPS}
 
 
 def options() -> dict[str, Option]:
@@ -92,6 +86,16 @@ def options() -> dict[str, Option]:
 def with_role(*roles: Role) -> list[str]:
     """The options that have any of them."""
     return [name for name, option in options().items() if any(role in option.roles for role in roles)]
+
+
+def of_questions() -> list[str]:
+    """The options that say what is asked, and how it is graded."""
+    return [name for name in options() if name in _OF_QUESTIONS]
+
+
+def outside_of_work() -> set[str]:
+    """Those that say neither what is asked nor when. They suit a run whose requests something else decides."""
+    return options().keys() - _OF_QUESTIONS - load.LoadOptions.table().keys()
 
 
 def without_secrets(stored: Mapping[str, Any]) -> dict[str, Any]:

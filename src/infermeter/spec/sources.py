@@ -20,7 +20,8 @@ from infermeter.errors import InfermeterError, did_you_mean, reason
 from infermeter.spec import shell_command, values, yaml_size
 from infermeter.spec.groups.tracking import tags
 from infermeter.spec.groups.workload import OF_CONVERSATIONS, OF_DATASET, OF_GENERATED, OF_TRACE
-from infermeter.spec.options import Spec, canonical, headings, options, stated
+from infermeter.spec.option import Role
+from infermeter.spec.options import Spec, canonical, headings, options, stated, with_role
 from infermeter.spec.variables import Variables
 
 # Choosing one option of a set on the command line replaces the file's choice from that set.
@@ -39,8 +40,6 @@ _KEY_ENDINGS = ("_key", "-key", "apikey", "authorization")
 _NO_BREAK_SPACE = re.compile(r"^ *([\w-]+:|-)?\xa0", re.M)
 _PASTED = "it has a no-break space, as in text copied from a web page. Type an ordinary one"
 _SECRET_FOLLOWS = re.compile(r"(key|secret|passw\w*|auth\w*|cookie|token|header|url|proxy)\W{0,3}[:=]|://", re.I)
-# Their parsers repeat no value.
-_NEVER_QUOTED = ("header", "extra_body", "serve", "agent", "check")
 # In a file only: the name of the environment variable that holds `api_key`.
 KEY_VARIABLE = "api_key_env"
 _MOST_BYTES = 2**20
@@ -54,9 +53,9 @@ def build_spec(file: str | os.PathLike[str] | None, given: Mapping[str, Any]) ->
     is_capped = base.get("concurrency") and (base.get("rate") or base.get("stages"))
     loads = (_OF_RATES | {"concurrency"},) if is_capped else (_OF_RATES, {"concurrency"})
     # These would cut the new stages short, or make conversations of other prompts than they were meant for.
-    stale: tuple[str, ...] = ("duration", "requests") if overrides.get("stages") else ()
+    stale = ["duration", "requests"] if overrides.get("stages") else []
     others = (*OF_TRACE, "mix", "replay", *(OF_GENERATED if base.get("dataset") else ()))
-    stale += OF_CONVERSATIONS if any(overrides.get(name) for name in others) else ()
+    stale += OF_CONVERSATIONS if any(overrides.get(name) for name in others) else []
     base = {name: value for name, value in base.items() if name not in stale}
     for choices in (*_ALTERNATIVES, (*loads, {"offline"})):
         chosen = [names for names in choices if any(overrides.get(name) for name in names)]
@@ -214,11 +213,11 @@ def _add_option(given: dict[str, Any], key: str, node: yaml.Node, loader: yaml.S
     try:
         parsed = None if value is None else options()[name].parse(value)
     except (ValueError, InfermeterError) as error:
-        if variables.secrets and name not in _NEVER_QUOTED:
+        if variables.secrets and name not in with_role(Role.UNQUOTED):
             raise InfermeterError(f"{key} is not valid with the value of ${min(variables.secrets)}.") from None
         if isinstance(error, InfermeterError):
             raise
-        problem = str(error) if name in _NEVER_QUOTED else _without_secrets(str(error), node)
+        problem = str(error) if name in with_role(Role.UNQUOTED) else _without_secrets(str(error), node)
         raise InfermeterError(f"{key} {problem}") from None
     _keep_secret(name, parsed, variables.secrets)
     given[name] = value

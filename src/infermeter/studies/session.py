@@ -121,7 +121,7 @@ class Session:
         """The spec's engine, which is started unless it is running."""
         if not spec.engine:
             return None
-        key = (spec.engine, EngineSettings.of(spec))
+        key = (spec.engine, EngineSettings.of(spec, spec.batched))
         if key in self._engines and not self._engines[key].alive:
             self._engines.pop(key).stop()
         if key not in self._engines:
@@ -236,7 +236,7 @@ class Session:
             return
         (spec, expected_s), self._undrained = self._undrained, None
         self.progress.say("Waiting for the server to finish the requests that were given up on")
-        engine = self._engines.get((str(spec.engine), EngineSettings.of(spec)))
+        engine = self._engines.get((str(spec.engine), EngineSettings.of(spec, spec.batched)))
         launch = self._launches.get((spec.serve, spec.url))
         urls = [engine.url] if engine else launch.urls if launch else spec.url
         servers = [look_at(spec, url) for url in urls]

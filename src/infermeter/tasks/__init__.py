@@ -5,8 +5,8 @@ from typing import Protocol
 
 from infermeter.load.client import Recorder
 from infermeter.model.manifest import Manifest
-from infermeter.spec import Spec
 from infermeter.spec.groups.agent import is_agent_task
+from infermeter.spec.parts import GradedOptions
 from infermeter.store.folder import RunFolder
 from infermeter.workloads.base import Workloads
 
@@ -22,7 +22,7 @@ class GradedRun(Protocol):
         """Writes `scores.parquet` after the load. Unless the test is hidden, the tables are there by then."""
 
 
-def prepare(spec: Spec, salt: int) -> GradedRun | None:
+def prepare(spec: GradedOptions, salt: int) -> GradedRun | None:
     """The task that the spec names, if any, loaded and checked before any load is sent."""
     if not spec.graded:
         return None

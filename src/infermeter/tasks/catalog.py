@@ -7,9 +7,9 @@ from pathlib import Path
 
 from infermeter import extensions
 from infermeter.errors import InfermeterError, did_you_mean
-from infermeter.spec import Spec
 from infermeter.spec.groups.agent import GENERATED, is_agent_task
 from infermeter.spec.groups.task import OWN_TASK
+from infermeter.spec.parts import GradedOptions
 from infermeter.tasks.task import GradedTask
 
 # Only the one that is asked for is imported.
@@ -52,12 +52,12 @@ def is_public(name: str) -> bool:
     return MODULES.get(name, "").startswith("builtin.")
 
 
-def find_task(spec: Spec) -> GradedTask:
+def find_task(spec: GradedOptions) -> GradedTask:
     """What an agent does with a question is a whole task."""
     return replace(_named(spec), pass_metric="success_rate") if spec.agent else _named(spec)
 
 
-def _named(spec: Spec) -> GradedTask:
+def _named(spec: GradedOptions) -> GradedTask:
     from infermeter.tasks.installed import installed_task
     from infermeter.tasks.own import own_task
 

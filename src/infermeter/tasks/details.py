@@ -6,8 +6,8 @@ import msgspec
 
 from infermeter.model.finding import counted
 from infermeter.model.manifest import Manifest, WorkloadInfo
-from infermeter.spec import Spec
 from infermeter.spec.groups.task import OWN_TASK
+from infermeter.spec.parts import QuestionOptions
 from infermeter.tasks.gates import Reference
 from infermeter.tasks.questions import Questions
 from infermeter.tasks.task import TaskInfo
@@ -44,7 +44,12 @@ class TaskDetails(msgspec.Struct, kw_only=True, omit_defaults=True):
 
 
 def describe(
-    task: TaskInfo, spec: Spec, questions: Questions, reference: Reference | None, *, answers_only: bool = False
+    task: TaskInfo,
+    spec: QuestionOptions,
+    questions: Questions,
+    reference: Reference | None,
+    *,
+    answers_only: bool = False,
 ) -> WorkloadInfo:
     count, repeats = len(questions.items), spec.repeats or 1
     details = TaskDetails(

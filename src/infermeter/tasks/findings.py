@@ -11,6 +11,7 @@ from infermeter.model.summary.tasks import Quality
 from infermeter.spec import Spec
 from infermeter.spec.groups.agent import has_episodes, is_agent_task
 from infermeter.spec.groups.task import OWN_TASK
+from infermeter.spec.parts import GradedOptions
 from infermeter.tasks.catalog import is_public
 from infermeter.tasks.details import TaskDetails
 from infermeter.tasks.gates import Reference
@@ -56,7 +57,9 @@ def find(
     ]
 
 
-def _about_attempts(quality: Quality, grading: Grading, words: Words, finished: bool, spec: Spec) -> Iterator[Finding]:
+def _about_attempts(
+    quality: Quality, grading: Grading, words: Words, finished: bool, spec: GradedOptions
+) -> Iterator[Finding]:
     def finding(kind: str, outcome: str, what: str, next_step: str, *, grave: bool = True) -> Finding:
         share = quality.count(outcome) / quality.attempted
         severity: Severity = "warning" if grave and share > _NOTABLE_SHARE else "info"
@@ -120,7 +123,7 @@ def _graded_by(grading: Grading | Reference) -> str:
     return grading.rule + judge + (f" with the pass mark {grading.pass_mark:g}" if grading.pass_mark else "")
 
 
-def _about_questions(quality: Quality, details: TaskDetails, spec: Spec, words: Words) -> Iterator[Finding]:
+def _about_questions(quality: Quality, details: TaskDetails, spec: GradedOptions, words: Words) -> Iterator[Finding]:
     if 0 < quality.questions < details.questions:
         yield Finding(
             "partial_task",

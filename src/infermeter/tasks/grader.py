@@ -10,7 +10,7 @@ from infermeter.errors import InfermeterError
 from infermeter.load.local import StopSignals
 from infermeter.model.finding import counted
 from infermeter.model.manifest import FORMAT_VERSION
-from infermeter.spec import Spec
+from infermeter.spec.groups.task import TaskOptions
 from infermeter.store import tables
 from infermeter.tasks.grading.judge import Judge
 from infermeter.tasks.grading.parallel import NoResult, in_parallel
@@ -49,7 +49,7 @@ class Graded:
 class Grader:
     """Making one checks all that grading needs, so that nothing is found missing after the load."""
 
-    def __init__(self, task: GradedTask, spec: Spec) -> None:
+    def __init__(self, task: GradedTask, spec: TaskOptions, ca_cert: str | None = None) -> None:
         if task.judged and not spec.judge_url:
             raise InfermeterError("This task is graded by another model. Name its server with --judge-url URL.")
         if spec.judge_url and not task.judged:
@@ -61,9 +61,7 @@ class Grader:
         self.has_passes = bool(self._pass_mark or not task.partial_metrics)
         task.set_up()
         self._sandbox = Sandbox.find(unsafe=bool(spec.unsafe_no_sandbox)) if task.runs_code else None
-        self._judge = (
-            Judge(spec.judge_url, spec.judge_model, spec.judge_api_key, spec.ca_cert) if spec.judge_url else None
-        )
+        self._judge = Judge(spec.judge_url, spec.judge_model, spec.judge_api_key, ca_cert) if spec.judge_url else None
 
     def mark(
         self,

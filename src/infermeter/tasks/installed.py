@@ -16,7 +16,7 @@ import numpy as np
 
 from infermeter import extensions
 from infermeter.errors import InfermeterError, reason
-from infermeter.spec import Spec
+from infermeter.spec.parts import GradedOptions
 from infermeter.tasks.own import graded_by
 from infermeter.tasks.own_graders import GRADERS
 from infermeter.tasks.task import GradedTask
@@ -24,7 +24,7 @@ from infermeter.tasks.user_function import UserFunction
 from infermeter.workloads.files import Row
 
 
-def installed_task(name: str, spec: Spec) -> GradedTask:
+def installed_task(name: str, spec: GradedOptions) -> GradedTask:
     given, package = extensions.load("task", name, extensions.Task), extensions.package_of("task", name)
     if broken := _broken_rule(given):
         raise InfermeterError(f"The task {name} of {package} cannot be used: {broken}.")

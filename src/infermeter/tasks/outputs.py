@@ -18,9 +18,9 @@ from infermeter.store.folder import RunFolder
 from infermeter.store.shelf import Shelf
 from infermeter.tasks import details, gates
 from infermeter.tasks.catalog import find_task
+from infermeter.tasks.changes import grading_spec
 from infermeter.tasks.grader import Attempt, Grader
 from infermeter.tasks.questions import Questions, load_questions
-from infermeter.tasks.regrade import grading_spec
 from infermeter.tasks.run import save, withheld_options
 from infermeter.telemetry.system import describe_system
 from infermeter.version import __version__
@@ -42,7 +42,7 @@ def _grade(outputs: str, options: Mapping[str, Any], say: Callable[[str], None],
     folder = RunFolder.new(spec.out, started, run_id[:4])
     folder.check_unused()
     task = find_task(spec)
-    grader = Grader(task, spec)
+    grader = Grader(task, spec, spec.ca_cert)
     reference = gates.read_reference(spec.reference, task)
     questions = load_questions(task, spec)
     file = DataFile(outputs, columns=("sample", "text"), encoding=spec.encoding)

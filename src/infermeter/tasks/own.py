@@ -13,9 +13,9 @@ from infermeter import extensions
 from infermeter.errors import InfermeterError, reason
 from infermeter.model.episode import Request, as_messages
 from infermeter.redaction import REDACTED
-from infermeter.spec import Spec
 from infermeter.spec.groups.task import OWN_TASK, TaskOptions
 from infermeter.spec.groups.workload import WorkloadOptions
+from infermeter.spec.parts import GradedOptions
 from infermeter.tasks import multiple_choice, number_keys, own_options
 from infermeter.tasks.grading.choices import lettered
 from infermeter.tasks.own_graders import GRADERS, ask_judge, best_grade, right_answers
@@ -38,7 +38,7 @@ _CATEGORIES = ("category", "subject", "topic", "group")
 _OTHER_NAMES = {"maths": "math", "token-f1": "f1", "json-match": "json", "exact-match": "exact", "judge": "rubric"}
 
 
-def own_task(spec: Spec) -> GradedTask:
+def own_task(spec: GradedOptions) -> GradedTask:
     if not (written := spec.grader):  # An agent's work is judged by --check, or not at all.
         return _of_rows(spec, "check", versioned("check", _without_folders(spec.check or "")))
     name = extensions.spelled(written)
@@ -52,7 +52,7 @@ def _without_folders(command: str) -> bytes:
     return re.sub(r"/\S*/", "", command).encode(errors="replace")
 
 
-def graded_by(grader: str | UserFunction, spec: Spec) -> GradedTask:
+def graded_by(grader: str | UserFunction, spec: GradedOptions) -> GradedTask:
     """`grader` is one of `GRADERS`, or a function."""
     if isinstance(grader, UserFunction):
         task = _of_rows(spec, "function", grader.rule)
@@ -65,7 +65,7 @@ def graded_by(grader: str | UserFunction, spec: Spec) -> GradedTask:
     return replace(_of_rows(spec, grader, rule, rubric), grade=partial(ask_judge, rubric), judged=True)
 
 
-def _of_rows(spec: Spec, grader: str, rule: str, rubric: str | None = None) -> GradedTask:
+def _of_rows(spec: GradedOptions, grader: str, rule: str, rubric: str | None = None) -> GradedTask:
     """A task that reads the usual columns."""
     return GradedTask(
         name=OWN_TASK,
@@ -77,7 +77,9 @@ def _of_rows(spec: Spec, grader: str, rule: str, rubric: str | None = None) -> G
     )
 
 
-def _read(spec: Spec, grader: str, rubric: str | None, categories: Spellings, row: Row, random: Random) -> Item:
+def _read(
+    spec: GradedOptions, grader: str, rubric: str | None, categories: Spellings, row: Row, random: Random
+) -> Item:
     request = _request(reader := PromptReader(spec, row), row)
     *context, last = _messages(request, row)
     question, media = unwoven(last["content"])

@@ -12,8 +12,8 @@ import msgspec
 
 from infermeter import hub
 from infermeter.errors import InfermeterError
-from infermeter.spec import Spec
 from infermeter.spec.groups.workload import WorkloadOptions
+from infermeter.spec.parts import QuestionOptions
 from infermeter.tasks.task import GradedTask, Item, RowSource
 from infermeter.workloads.files import DataFile, Row
 from infermeter.workloads.files.data_file import sha256_of
@@ -38,7 +38,7 @@ class Questions:
         return digest.hexdigest()
 
 
-def load_questions(task: GradedTask, spec: Spec) -> Questions:
+def load_questions(task: GradedTask, spec: QuestionOptions) -> Questions:
     """Every row is checked, and only those that are drawn are kept."""
     if task.generate:
         return task.generate(spec)
@@ -48,7 +48,7 @@ def load_questions(task: GradedTask, spec: Spec) -> Questions:
         return _load(task, spec, task.sources, spec.subset or task.subset)
 
 
-def choose_examples(task: GradedTask, spec: Spec, questions: Questions) -> dict[int, list[Item]]:
+def choose_examples(task: GradedTask, spec: QuestionOptions, questions: Questions) -> dict[int, list[Item]]:
     """The same examples for each question of a category, except that no question is its own example."""
     if not spec.shots:
         return {}
@@ -71,7 +71,7 @@ def choose_examples(task: GradedTask, spec: Spec, questions: Questions) -> dict[
     return {index: examples_for(item) for index, item in questions.items.items()}
 
 
-def _example_pool(task: GradedTask, spec: Spec, questions: Questions) -> Mapping[int, Item]:
+def _example_pool(task: GradedTask, spec: QuestionOptions, questions: Questions) -> Mapping[int, Item]:
     if spec.shots_from:
         return _load(task, spec, [spec.shots_from], None).items
     if spec.dataset or not task.example_sources:

@@ -6,35 +6,22 @@ from typing import Any
 
 from infermeter.errors import InfermeterError
 from infermeter.model.manifest import Manifest
-from infermeter.spec import Spec, headings
+from infermeter.spec import Spec
 from infermeter.spec.groups.agent import is_agent_task
-from infermeter.spec.groups.task import OWN_TASK
-from infermeter.spec.options import canonical
+from infermeter.spec.groups.task import OWN_TASK, TaskOptions
+from infermeter.spec.parts import QuestionOptions
 from infermeter.store.folder import RunFolder
-from infermeter.tasks import gates
 from infermeter.tasks.agents.rescoring import rescore
 from infermeter.tasks.catalog import find_task
+from infermeter.tasks.changes import GradingChanges
 from infermeter.tasks.details import TaskDetails
 from infermeter.tasks.grader import Grader
 from infermeter.tasks.questions import load_questions
 from infermeter.tasks.run import read_attempts, read_texts, save
 from infermeter.tasks.scores import read_questions
-from infermeter.tasks.task import NO_SERVER, GradedTask, Item, RowKey
+from infermeter.tasks.task import GradedTask, Item, RowKey
 from infermeter.workloads.files import Row
 from infermeter.workloads.files.conventions import Conventions
-
-# A new value of the first ends the stored values of the others.
-_REPLACES = {
-    "grader": ("rubric", "judge_url", "judge_model", "judge_price", "pass_mark", "reference", "min_score"),
-    "judge_url": ("judge_model", "judge_price"),
-    "judge_model": ("judge_price",),
-    "min_score": ("reference",),
-}
-
-
-def grading_spec(options: Mapping[str, Any]) -> Spec:
-    """A spec for grading alone. Its server is never asked."""
-    return Spec.parse({"url": NO_SERVER, **options})
 
 
 def regrade(folder: RunFolder, manifest: Manifest, changes: Mapping[str, Any], say: Callable[[str], None]) -> None:
@@ -43,17 +30,17 @@ def regrade(folder: RunFolder, manifest: Manifest, changes: Mapping[str, Any], s
     if is_agent_task((ran := Spec.of(manifest)).task) or ran.check or is_joined:
         rescore(folder, manifest, changes)
         return
-    details, changes = _details(folder, manifest), canonical(changes)
-    stored = _stored_options(manifest, changes)
-    spec = grading_spec(stored | changes)
-    task = find_task(spec)
-    grader = Grader(task, spec)
-    if "reference" in changes or not spec.reference:
-        details.reference = gates.read_reference(spec.reference, task)
-    gates.check_metrics(spec, task, grader.has_passes, details.reference)
+    details = _details(folder, manifest)
+    # Leave to run code unsandboxed is not taken from a folder, which may be someone else's.
+    wanted = QuestionOptions.table().keys() - {"unsafe_no_sandbox"}
+    stored = {name: value for name, value in manifest.spec.items() if name in wanted}
+    changed = GradingChanges(stored, changes, TaskOptions.table())
+    task = find_task(spec := changed.spec)
+    grader = Grader(task, spec, spec.ca_cert)
+    changed.check(task, details, has_passes=grader.has_passes)
 
     attempts, sha256 = read_attempts(folder, manifest), manifest.workload.sha256
-    items: Mapping[int, Item] = {} if "dataset" in changes or task.bulky else _kept_items(folder, task)
+    items: Mapping[int, Item] = {} if "dataset" in changed.given or task.bulky else _kept_items(folder, task)
     if not items or any(attempt.sample not in items for attempt in attempts):
         questions = load_questions(task, spec)
         if questions.fingerprint() != details.questions_sha256:
@@ -71,11 +58,8 @@ def regrade(folder: RunFolder, manifest: Manifest, changes: Mapping[str, Any], s
         raise InfermeterError(f"No reply could be graded{cause}. The earlier scores are kept.")
 
     save(folder, task, items, graded, hidden=False)
-    others = {name: value for name, value in manifest.spec.items() if name not in headings()["Task"]}
-    manifest.spec = others | {name: value for name, value in spec.stored().items() if name in {*stored, *changes}}
     manifest.workload.sha256 = sha256
-    details.write_to(manifest)
-    folder.write_manifest(manifest)
+    changed.save(folder, manifest, details)
 
 
 def _details(folder: RunFolder, manifest: Manifest) -> TaskDetails:
@@ -87,16 +71,6 @@ def _details(folder: RunFolder, manifest: Manifest) -> TaskDetails:
     if details.hidden:
         raise InfermeterError(f"{folder.path} is a hidden test: it keeps no replies, so it cannot be graded again.")
     return details
-
-
-def _stored_options(manifest: Manifest, changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Leave to run code unsandboxed is not taken from a folder, which may be someone else's."""
-    changed = [
-        name for name in _REPLACES if name in changes and (name != "grader" or changes[name] != manifest.spec.get(name))
-    ]
-    ended = {"unsafe_no_sandbox", *(other for name in changed for other in _REPLACES[name])}
-    wanted = {*headings()["Task"], *headings()["Workload"], *headings()["Suite"], "agent"} - ended
-    return {name: value for name, value in manifest.spec.items() if name in wanted}
 
 
 def _kept_items(folder: RunFolder, task: GradedTask) -> dict[int, Item]:

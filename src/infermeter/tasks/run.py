@@ -14,8 +14,8 @@ from infermeter.errors import InfermeterError, reason
 from infermeter.load.client import Recorder
 from infermeter.model.manifest import Details, Manifest
 from infermeter.redaction import REDACTED
-from infermeter.spec import Spec
 from infermeter.spec.groups.task import HIDDEN_TEXTS, TaskOptions
+from infermeter.spec.parts import GradedOptions
 from infermeter.store import tables
 from infermeter.store.folder import RunFolder
 from infermeter.store.log import ROOM_FOR_SCORES
@@ -37,9 +37,10 @@ _KEPT_CHARACTERS = 3000
 
 
 class TaskRun:
-    def __init__(self, spec: Spec, salt: int) -> None:
-        self._spec, self.task = spec, find_task(spec)
-        self._grader = Grader(self.task, spec)
+    def __init__(self, spec: GradedOptions, salt: int) -> None:
+        self._spec = spec = spec.fitted()
+        self.task = find_task(spec)
+        self._grader = Grader(self.task, spec, spec.ca_cert)
         reference = gates.read_reference(spec.reference, self.task)
         gates.check_metrics(spec, self.task, self._grader.has_passes, reference)
         questions = load_questions(self.task, spec)

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from infermeter.errors import InfermeterError
 from infermeter.load.client import Recorder
 from infermeter.model.records import RequestRecord
-from infermeter.spec import Spec
+from infermeter.spec.parts import GradedOptions
 from infermeter.store import tables
 from infermeter.store.folder import RunFolder
 from infermeter.tasks.catalog import find_task
@@ -16,7 +16,7 @@ WITHHELD = "(withheld)"
 _OUR_ERRORS = (None, "timeout", "connect", "client_limit")
 
 
-def check_rule(folder: RunFolder, spec: Spec) -> None:
+def check_rule(folder: RunFolder, spec: GradedOptions) -> None:
     """A hidden test's earlier scores stand when it is resumed, so the rest must be graded alike."""
     if folder.scores.exists() and (before := read_scores(folder)[0].rule) != (now := find_task(spec).rule):
         raise InfermeterError(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol, Self
 import msgspec
 
 if TYPE_CHECKING:
-    from infermeter.spec import Spec
+    from infermeter.spec.parts import GradedOptions, QuestionOptions
     from infermeter.tasks.grading.sandbox import Sandbox
     from infermeter.tasks.questions import Questions
     from infermeter.workloads.base import Workloads
@@ -144,8 +144,8 @@ class GradedTask(TaskInfo):
     # Gives None for a row that is left out. The random source is the row's own, and follows from the seed.
     read: Callable[["Row", Random], Item | None]
     # For a suite: what makes its questions, and what turns their plain requests, with the salt, into its own.
-    generate: Callable[["Spec"], "Questions"] | None = None
-    adapt: Callable[["Spec", int, Mapping[int, Item], "Workloads"], "Workloads"] | None = None
+    generate: Callable[["QuestionOptions"], "Questions"] | None = None
+    adapt: Callable[["GradedOptions", int, Mapping[int, Item], "Workloads"], "Workloads"] | None = None
     # Whether `grade` is given the replies of all the turns, joined by `TURN_BREAK`.
     conversation: bool = False
 

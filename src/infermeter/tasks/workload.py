@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from infermeter.model.episode import GREEDY, Message, Request, Sample, single_request
-from infermeter.spec import Spec
+from infermeter.spec.parts import GradedOptions
 from infermeter.tasks.task import GradedTask, Item
 from infermeter.wire.url import ServerUrl
 from infermeter.workloads.generated import generator_for
@@ -23,7 +23,7 @@ class QuestionWorkload:
     def __init__(
         self,
         task: GradedTask,
-        spec: Spec,
+        spec: GradedOptions,
         items: Mapping[int, Item],
         examples: Mapping[int, list[Item]],
         row_models: bool = False,

@@ -9,7 +9,7 @@ from functools import partial
 
 from infermeter import children
 from infermeter.errors import InfermeterError
-from infermeter.spec import Spec
+from infermeter.spec.parts import ScrapeOptions
 from infermeter.store.folder import RunFolder
 from infermeter.telemetry import server_log, server_names
 from infermeter.telemetry.server_log import Scrape
@@ -31,7 +31,12 @@ Source = Callable[[], Values]
 
 @contextlib.contextmanager
 def sampling(
-    spec: Spec, servers: Sequence[Server], folder: RunFolder, zero_ns: Callable[[], int | None]
+    spec: ScrapeOptions,
+    servers: Sequence[Server],
+    folder: RunFolder,
+    zero_ns: Callable[[], int | None],
+    *,
+    warms_up: bool,
 ) -> Iterator[None]:
     """Entered before the warm-up and left after the last reply.
 
@@ -48,7 +53,7 @@ def sampling(
             asked_ns, values = time.monotonic_ns(), source()
             server_log.append(folder, Scrape(server, asked_ns - zero, time.monotonic_ns() - zero, values, first, last))
 
-        if spec.warmup:
+        if warms_up:
             read(first=True)
         else:
             server_log.append(folder, Scrape(server, read_ns - zero, read_ns - zero, before, first=True))
@@ -64,7 +69,7 @@ def sampling(
         yield
 
 
-def wait_until_idle(spec: Spec, servers: Sequence[Server], within_s: float) -> bool:
+def wait_until_idle(spec: ScrapeOptions, servers: Sequence[Server], within_s: float) -> bool:
     """Wait while the servers say that they have requests. False, at once, if they do not say."""
     sources, deadline = _sources(spec, servers).values(), time.monotonic() + within_s
     if not sources or not all(server_names.of("running", values) for _, values in sources):
@@ -79,7 +84,7 @@ def _held(values: Values) -> float:
     return server_names.total("running", values) + server_names.total("waiting", values)
 
 
-def _sources(spec: Spec, servers: Sequence[Server]) -> dict[int, tuple[Source, Values]]:
+def _sources(spec: ScrapeOptions, servers: Sequence[Server]) -> dict[int, tuple[Source, Values]]:
     """By the server's place: the routes that answer with known series, and their first answers."""
     if spec.server_metrics is False:
         return {}
@@ -95,7 +100,7 @@ def _sources(spec: Spec, servers: Sequence[Server]) -> dict[int, tuple[Source, V
     return sources
 
 
-def _route(spec: Spec, server: Server) -> tuple[str, Callable[[], tuple[int, bytes]]]:
+def _route(spec: ScrapeOptions, server: Server) -> tuple[str, Callable[[], tuple[int, bytes]]]:
     if spec.metrics_url:
         url = ServerUrl.parse(spec.metrics_url, "--metrics-url")
         contact, login = Contact.of(spec, url), {"Authorization": f"Basic {url.basic_auth}"} if url.basic_auth else {}

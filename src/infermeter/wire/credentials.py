@@ -4,7 +4,7 @@ import os
 
 from infermeter import redaction
 from infermeter.errors import InfermeterError
-from infermeter.spec import Spec, flag, options, values
+from infermeter.spec import values
 from infermeter.spec.groups.server import ServerOptions
 from infermeter.version import __version__
 from infermeter.wire import providers
@@ -21,18 +21,14 @@ class Credentials:
 
     def __init__(
         self,
-        spec: Spec,
+        spec: ServerOptions,
         url: ServerUrl,
         api: Api,
         dialect: Dialect,
         proxy: Proxy | None,
         own_variable: str = KEY_VARIABLE,
     ) -> None:
-        for name in ("url", "proxy", "header", "extra_body"):
-            find, value = options()[name].secrets, getattr(spec, name)
-            if find and value and any(map(redaction.is_redacted, find(value))):
-                raise InfermeterError(f"Replace {redaction.REDACTED} in {flag(name)}: secrets are never stored.")
-
+        spec.refuse_redacted()
         self._url, self._own_variable, self._verified = url, own_variable, not spec.insecure
         self._providers = providers.likeliest_first(url, api.key_variable)
         key, self.source = self._find_key(spec)

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 from infermeter.errors import InfermeterError
 from infermeter.model.episode import PromptForm
 from infermeter.model.manifest import ServerInfo
-from infermeter.spec import Spec
 from infermeter.spec.groups.server import ServerOptions
+from infermeter.spec.parts import ClientOptions
 from infermeter.wire import dialects, identity, models
 from infermeter.wire.apis import APIS, ollama
 from infermeter.wire.apis.base import Api, Settings
@@ -48,7 +48,7 @@ class Server:
 
 
 def discover_all(
-    spec: Spec,
+    spec: ClientOptions,
     urls: Sequence[str],
     *,
     fixed_output: bool,
@@ -74,7 +74,7 @@ def discover_all(
 
 
 def discover(
-    spec: Spec,
+    spec: ClientOptions,
     written_url: str,
     *,
     fixed_output: bool,
@@ -134,12 +134,12 @@ def discover(
     )
 
 
-def look_at(spec: Spec, url: str, row_models: Sequence[str | None] = ()) -> Server:
+def look_at(spec: ClientOptions, url: str, row_models: Sequence[str | None] = ()) -> Server:
     """Whatever the workload is. Without `row_models`, any model that it lists will do."""
     return discover(spec, url, fixed_output=False, forms=set(), row_models=row_models)
 
 
-def _choose_api(spec: Spec, url: ServerUrl, hosted: Dialect | None, forms: Set[PromptForm]) -> str:
+def _choose_api(spec: ClientOptions, url: ServerUrl, hosted: Dialect | None, forms: Set[PromptForm]) -> str:
     if spec.api and url.api and APIS[spec.api].route != APIS[url.api].route:
         raise InfermeterError(f"--url names the {url.api} route, but --api is {spec.api}.")
     if not (spec.api or url.api) and "recording" in forms:
@@ -158,8 +158,6 @@ def _choose_api(spec: Spec, url: ServerUrl, hosted: Dialect | None, forms: Set[P
         raise InfermeterError("The transcriptions route takes only recordings. Give --task transcribe.")
     if {"audio", "recording"} & (forms - APIS[name].forms):
         raise InfermeterError(f"This workload has audio, which the {name} route cannot take. Try --api chat.")
-    if name == "transcriptions" and any(limit.metric.needs_stream for limit in spec.slo):
-        raise InfermeterError("A transcript comes whole, so --slo can limit only e2e.")
     if "messages" in forms - APIS[name].forms:
         raise InfermeterError("This workload has chat messages, which the completions route cannot take.")
     return name

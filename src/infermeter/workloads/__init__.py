@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from infermeter.spec import Spec
 from infermeter.spec.groups.workload import WorkloadOptions
+from infermeter.spec.parts import TrafficOptions
 from infermeter.tokenizer import Tokenizer
 from infermeter.workloads import generated
 from infermeter.workloads.base import Workloads
@@ -17,7 +17,7 @@ def wants_tokenizer(spec: WorkloadOptions) -> bool:
     return any("dataset" not in part.options for part in spec.mix) if spec.mix else not spec.dataset
 
 
-def load(spec: Spec, salt: int, tokenizer: Tokenizer | None) -> Workloads:
+def load(spec: TrafficOptions, salt: int, tokenizer: Tokenizer | None) -> Workloads:
     """Only the kind that is asked for is imported."""
     if spec.batched:
         from infermeter.workloads import batches
@@ -38,7 +38,7 @@ def load(spec: Spec, salt: int, tokenizer: Tokenizer | None) -> Workloads:
     return generated.load(spec, salt, tokenizer)
 
 
-def _part(spec: Spec, salt: int, needed: int | None, tokenizer: Tokenizer | None) -> Workloads:
+def _part(spec: TrafficOptions, salt: int, needed: int | None, tokenizer: Tokenizer | None) -> Workloads:
     from infermeter.workloads import dataset
 
     return dataset.load(spec, salt, needed, one_pass=False) if spec.dataset else generated.load(spec, salt, tokenizer)

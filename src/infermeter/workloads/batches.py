@@ -9,8 +9,9 @@ import msgspec
 from infermeter.errors import InfermeterError
 from infermeter.model.episode import Request, Sample, Workload, single_request
 from infermeter.model.manifest import Details, WorkloadInfo
-from infermeter.spec import Lengths, Spec
+from infermeter.spec import Lengths
 from infermeter.spec.groups.workload import WorkloadOptions
+from infermeter.spec.parts import TrafficOptions
 from infermeter.tokenizer import Tokenizer
 from infermeter.workloads import dataset, generated
 from infermeter.workloads.base import Workloads, passes_of
@@ -41,11 +42,11 @@ class _Generated:
         return Sample(index, Request(query.prompt, input_tokens=tokens, batch=[str(text.prompt) for text in texts]))
 
 
-def load(spec: Spec, salt: int, tokenizer: Tokenizer | None) -> Workloads:
+def load(spec: TrafficOptions, salt: int, tokenizer: Tokenizer | None) -> Workloads:
     return _stored(spec, salt) if spec.dataset else _generated(spec, salt, tokenizer)
 
 
-def _generated(spec: Spec, salt: int, tokenizer: Tokenizer | None) -> Workloads:
+def _generated(spec: TrafficOptions, salt: int, tokenizer: Tokenizer | None) -> Workloads:
     size, texts = _size(spec), generated.load(spec, salt, tokenizer)
     lengths = texts.resolved["input_tokens"]
     if size * Lengths.parse(lengths).largest > _MOST_TOKENS:
@@ -64,23 +65,23 @@ def _generated(spec: Spec, salt: int, tokenizer: Tokenizer | None) -> Workloads:
     return Workloads(_Generated(texts.measured, size, queries), warmup, info, {"batch"}, resolved)
 
 
-def _size(spec: Spec) -> int:
+def _size(spec: TrafficOptions) -> int:
     return spec.batch_size or (_DEFAULT_DOCUMENTS if spec.batched == "rerank" else 1)
 
 
-def _queries(spec: Spec, salt: int, tokenizer: Tokenizer | None) -> generated.Generated | None:
+def _queries(spec: TrafficOptions, salt: int, tokenizer: Tokenizer | None) -> generated.Generated | None:
     if spec.batched != "rerank":
         return None
     writer = TextWriter(_QUERY_TOKENS.largest, spec.seed, salt + 1, tokenizer)
     return generated.Generated(writer, _QUERY_TOKENS, _QUERY_TOKENS, spec.seed)
 
 
-def _described(spec: Spec, size: float) -> str:
+def _described(spec: TrafficOptions, size: float) -> str:
     noun, verb = ("document", "rank") if spec.batched == "rerank" else ("text", "embed")
     return f"{round(size, 1):,g} {noun}{'s' * (size != 1)} a request to {verb}"
 
 
-def _stored(spec: Spec, salt: int) -> Workloads:
+def _stored(spec: TrafficOptions, salt: int) -> Workloads:
     """All of a small file is checked, and of a large one as much as the run can use."""
     columns = spec.template.columns if spec.template else [spec.prompt_column] if spec.prompt_column else _TEXTS
     source = DataFile(str(spec.dataset), columns=columns, encoding=spec.encoding)
@@ -109,7 +110,7 @@ def _stored(spec: Spec, salt: int) -> Workloads:
     return data if spec.vary_starts else replace(data, pass_of=passes_of(len(items)))
 
 
-def _requests(spec: Spec, salt: int, source: DataFile) -> Iterator[Prompted]:
+def _requests(spec: TrafficOptions, salt: int, source: DataFile) -> Iterator[Prompted]:
     """A row with a query is one request, and so is a row's own list. Other texts are gathered into batches."""
     queries, waiting, size, made = _queries(spec, salt, None), list[str](), _size(spec), 0
 

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from infermeter.errors import InfermeterError
 from infermeter.model.episode import Request, Sample
 from infermeter.model.manifest import Details, WorkloadInfo
-from infermeter.spec import Spec
 from infermeter.spec.groups.load import LoadOptions
 from infermeter.spec.groups.workload import WorkloadOptions
+from infermeter.spec.parts import TrafficOptions
 from infermeter.workloads import agent_replay, generated, media
 from infermeter.workloads.base import Workloads, passes_of
 from infermeter.workloads.caching import opened_with
@@ -62,7 +62,7 @@ def episodes_needed(spec: LoadOptions) -> int | None:
     return min(filter(None, (spec.requests, by_rate)), default=None)
 
 
-def load(spec: Spec, salt: int, needed: int | None, *, one_pass: bool) -> Workloads:
+def load(spec: TrafficOptions, salt: int, needed: int | None, *, one_pass: bool) -> Workloads:
     """Checks rows before any load is sent: all of a small file, and of a large one those that are held.
 
     It holds the `needed` rows, or else every row for `one_pass`, or else as many as fit a budget.
@@ -86,7 +86,7 @@ def load(spec: Spec, salt: int, needed: int | None, *, one_pass: bool) -> Worklo
 
 
 class _Reading:
-    def __init__(self, spec: Spec, source: DataFile) -> None:
+    def __init__(self, spec: TrafficOptions, source: DataFile) -> None:
         self._spec, self._source = spec, source
         self.items: list[Prompted] = []
         self.positions: list[int] = []

@@ -8,8 +8,9 @@ from typing import Self
 from infermeter.errors import InfermeterError
 from infermeter.model.episode import Request, Sample, Workload
 from infermeter.model.manifest import Details, WorkloadInfo
-from infermeter.spec import Lengths, Spec
+from infermeter.spec import Lengths
 from infermeter.spec.groups.workload import WorkloadOptions
+from infermeter.spec.parts import TrafficOptions
 from infermeter.spec.spans import Span
 from infermeter.tokenizer import Tokenizer
 from infermeter.workloads.base import Workloads
@@ -78,7 +79,7 @@ class Generated:
         return writer.passage(opening, length, writer.starts[number % len(writer.starts)])
 
 
-def load(spec: Spec, salt: int, tokenizer: Tokenizer | None) -> Workloads:
+def load(spec: TrafficOptions, salt: int, tokenizer: Tokenizer | None) -> Workloads:
     inputs, outputs = spec.input_tokens or _DEFAULT_INPUT, spec.output_tokens or _DEFAULT_OUTPUT
     writer = writer_for(spec, inputs.largest, salt, tokenizer)
     share, prefixes = spec.prefix_share or 0, spec.prefixes or 1
@@ -113,12 +114,12 @@ def writer_for(spec: WorkloadOptions, longest: int, salt: int, tokenizer: Tokeni
     return IdWriter(longest, spec.seed, salt, tokenizer)
 
 
-def warmup_like(spec: Spec, salt: int, prompt_characters: float) -> Workload | None:
+def warmup_like(spec: TrafficOptions, salt: int, prompt_characters: float) -> Workload | None:
     """Generated text about as long as the measured prompts, if the spec asks for a warm-up."""
     return warmup_of(spec, salt, int(prompt_characters // CHARACTERS_PER_TOKEN))
 
 
-def warmup_of(spec: Spec, salt: int, prompt_tokens: int) -> Workload | None:
+def warmup_of(spec: TrafficOptions, salt: int, prompt_tokens: int) -> Workload | None:
     if not spec.warmup:
         return None
     lengths = Lengths("fixed", max(8, prompt_tokens))

@@ -11,8 +11,8 @@ from msgspec.structs import asdict
 from infermeter.errors import InfermeterError
 from infermeter.model.episode import Sample, Workload
 from infermeter.model.manifest import Details, PartInfo, WorkloadInfo
-from infermeter.spec import Spec
 from infermeter.spec.groups.workload import spec_of
+from infermeter.spec.parts import TrafficOptions
 from infermeter.workloads.base import Workloads
 from infermeter.workloads.conversation import converse
 from infermeter.workloads.dataset import episodes_needed
@@ -56,7 +56,9 @@ class Mix:
         return msgspec.structs.replace(self._parts[name].sample(own_index), group=name)
 
 
-def load(spec: Spec, salt: int, load_part: Callable[[Spec, int, int | None], Workloads]) -> Workloads:
+def load(
+    spec: TrafficOptions, salt: int, load_part: Callable[[TrafficOptions, int, int | None], Workloads]
+) -> Workloads:
     """`load_part` takes a part's spec, its salt and the episodes that it needs."""
     total = sum(part.weight for part in spec.mix or ())
     shares = {part.name: part.weight / total for part in spec.mix or ()}

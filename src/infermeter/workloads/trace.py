@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from infermeter.errors import InfermeterError
 from infermeter.model.episode import Request, Sample, single_request
 from infermeter.model.manifest import Details, WorkloadInfo
-from infermeter.spec import Spec
 from infermeter.spec.groups.workload import WorkloadOptions
+from infermeter.spec.parts import TrafficOptions
 from infermeter.spec.spans import Span
 from infermeter.tokenizer import Tokenizer
 from infermeter.workloads import generated, trace_formats, trace_times
@@ -78,7 +78,7 @@ class Trace:
         return passages or ()
 
 
-def load(spec: Spec, salt: int, tokenizer: Tokenizer | None) -> Workloads:
+def load(spec: TrafficOptions, salt: int, tokenizer: Tokenizer | None) -> Workloads:
     if spec.trace_speed and spec.has_load:
         raise InfermeterError(
             "--trace-speed changes the trace's own times, which --rate, --concurrency, --stages and --offline replace."
@@ -124,7 +124,7 @@ def load(spec: Spec, salt: int, tokenizer: Tokenizer | None) -> Workloads:
     )  # fmt: skip
 
 
-def times_s(spec: Spec) -> NDArray[np.float64]:
+def times_s(spec: TrafficOptions) -> NDArray[np.float64]:
     """When the requests that `load` replays came, in the trace's own time."""
     source, window = _source(spec), spec.trace_window or Span(0, math.inf)
     _, recorded, zero_us = _read(source, spec, spec.trace_block or _DEFAULT_BLOCK_TOKENS, window)
@@ -141,7 +141,7 @@ def _answered(recorded: list[Arrival], source: DataFile) -> list[Arrival]:
     return arrivals
 
 
-def _read(source: DataFile, spec: Spec, block_tokens: int, window: Span) -> tuple[str, list[Arrival], int]:
+def _read(source: DataFile, spec: TrafficOptions, block_tokens: int, window: Span) -> tuple[str, list[Arrival], int]:
     """The format's name, the requests in the window in order of time, and when the window starts."""
     rows = iter(source)
     if (first := next(rows, None)) is None:

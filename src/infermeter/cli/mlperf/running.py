@@ -10,24 +10,19 @@ import click
 
 from infermeter.cli import common
 from infermeter.cli.mlperf.shared import pickle_flag, published_flag, round_flag
-from infermeter.spec import Spec, headings, values
-from infermeter.spec.options import canonical
+from infermeter.spec import Role, Spec, values, with_role
+from infermeter.spec.options import canonical, outside_of_work
 
 if TYPE_CHECKING:
     from infermeter.runner.results import Results
 
 # The rules decide the rest of a run's options.
-_RULED = {"stream", "reasoning_effort", "retries", "slo", "max_cost"}
+_RULED = {*with_role(Role.OUR_REQUESTS), "slo", "max_cost"}
 _OPEN = {
     "tokenizer", "unsafe_no_sandbox", "max_memory", "tool_protocol", "rate", "concurrency", "duration", "warmup",
     "timeout", "clock",
 }  # fmt: skip
-_SPEC_NAMES = [
-    name
-    for heading, names in headings().items()
-    for name in names
-    if name in _OPEN or (heading not in ("Workload", "Task", "Suite", "Agent", "Load") and name not in _RULED)
-]
+_SPEC_NAMES = _OPEN | (outside_of_work() - _RULED)
 _HELP = {
     "rate": "Queries a second: the target of Server and Interactive, or what the others expect. Default: found.",
     "concurrency": "Offline: keep at most N requests in flight. Default: all, up to 25,000.",

@@ -30,7 +30,10 @@ def ask_variants(subject: Subject, most: int) -> CheckResult:
     chosen = sorted(Random(0).sample(sorted(variants), min(most, len(variants))))
     if not chosen:
         return evidence.undecided("No rule applies to these questions. Run variants of your own, for --perturbed.")
-    grader, items = Grader(task, spec), {p: replace(subject.items[p], question=variants[p].question) for p in chosen}
+    grader, items = (
+        Grader(task, spec, spec.ca_cert),
+        {p: replace(subject.items[p], question=variants[p].question) for p in chosen},
+    )
     prompts = QuestionWorkload(task, spec, items, choose_examples(task, spec, subject.questions))
     records = subject.ask([prompts.sample(n).request for n in range(len(chosen))], "reworded questions")
     attempts = [

@@ -71,7 +71,13 @@ class Subject:
     @cached_property
     def spec(self) -> Spec:
         groups = headings()
-        left_out = {*groups["Judge"], *groups["Observe"], "header", *with_role(Role.INCIDENTAL, Role.GATE)}
+        left_out = {
+            *groups["Energy"],
+            *groups["Cost"],
+            *groups["Observe"],
+            "header",
+            *with_role(Role.INCIDENTAL, Role.GATE),
+        }
         if self.run.manifest.server.command:  # Its server ended with it.
             left_out.add("url")
         if "max_cost" in self._given or Spec.of(self.run.manifest).max_cost:
@@ -109,7 +115,7 @@ class Subject:
     def url(self) -> str:
         if self.spec.engine:
             return self._stack.enter_context(
-                Engine(self.spec.engine, EngineSettings.of(self.spec), self.progress.say)
+                Engine(self.spec.engine, EngineSettings.of(self.spec, self.spec.batched), self.progress.say)
             ).url
         if REDACTED in self.spec.url[0]:
             raise InfermeterError("The run folder does not hold the server's whole address. Give --url.")

@@ -26,9 +26,6 @@ from infermeter.studies import output, plans
 from infermeter.studies.output import StudyResult
 from infermeter.studies.session import Session, Stopped
 
-# What may change between two sittings.
-_MAY_CHANGE = ("url", "judge_url", "proxy")
-
 
 class _Begun(msgspec.Struct):
     system: str
@@ -82,7 +79,7 @@ def _read_stored(folder: RunFolder, plan: SuitePlan) -> _Stored:
         if planned.folder in stored.runs and (folder.path / planned.folder / "manifest.json").exists():
             before, now = stored.runs[planned.folder].spec, _options(planned.spec)
             implied = [] if "row_models" in before else ["row_models"]  # It follows from which systems there are.
-            if changed := plans.changed(before, now, free=[*_MAY_CHANGE, *implied]):
+            if changed := plans.changed(before, now, free=[*with_role(Role.ADDRESS), *implied]):
                 raise InfermeterError(
                     f"{folder.path / planned.folder} was run with another {', '.join(map(flag, changed))}. "
                     "Remove that folder to run it anew, or choose another --out."

@@ -41,7 +41,7 @@ class Quiz:
                     "a watch takes no task that needs a judge or makes its prompts as it runs. "
                     "Give one such as gsm8k or mmlu, or a dataset and another grader."
                 )
-            self._grader, questions = Grader(task, spec), load_questions(task, spec)
+            self._grader, questions = Grader(task, spec, spec.ca_cert), load_questions(task, spec)
             samples = QuestionWorkload(task, spec, questions.items, choose_examples(task, spec, questions)).samples
         except InfermeterError as error:
             raise InfermeterError(f"The task of {name}: {error}") from None

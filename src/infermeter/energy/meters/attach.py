@@ -2,10 +2,12 @@
 
 import bisect
 import itertools
+import re
 import statistics
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, tzinfo
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 from infermeter.energy.curve import MeteredSpan
 from infermeter.energy.facts import Channel, Idle, Line, MeterInfo, Reading, Start, Zero
@@ -89,3 +91,12 @@ def _not_covered(
         f"{attachment.file} {problem}. The run went from {span(0, duration_s)}, and the log from "
         f"{span(readings[0][0], readings[-1][0])}. If the clocks differ, give --timezone or --shift."
     )
+
+
+def time_zone(written: str) -> tzinfo:
+    offset = "Z" if written.upper() == "UTC" else written
+    try:
+        is_offset = re.fullmatch(r"Z|[+-][\d:]+", offset)
+        return (is_offset and datetime.fromisoformat(f"2000-01-01T00:00{offset}").tzinfo) or ZoneInfo(written)
+    except (ValueError, KeyError, OSError):
+        raise InfermeterError(f"--timezone must be like UTC, +02:00 or Asia/Tokyo, not {written!r}.") from None

@@ -17,7 +17,7 @@ from infermeter.energy.facts import Channel, Fault, Idle, MeterInfo, Start, Zero
 from infermeter.energy.meters import log, sampler, survey
 from infermeter.errors import InfermeterError
 from infermeter.model.manifest import FORMAT_VERSION
-from infermeter.spec import Spec
+from infermeter.spec.groups.energy import EnergyOptions
 from infermeter.spec.meter_kinds import kind_of
 from infermeter.spec.meters import MeterSource, stated_watts, unique_names
 from infermeter.store.folder import RunFolder
@@ -30,19 +30,23 @@ _LOOK_FOR_ZERO_S = 0.005
 
 @contextlib.contextmanager
 def metering(
-    spec: Spec,
+    spec: EnergyOptions,
+    gates: Sequence[object],
     servers: Sequence[Server],
     folder: RunFolder,
     zero_ns: Callable[[], int | None],
     say: Callable[[str], None],
     interrupted: Callable[[], bool],
 ) -> Iterator[None]:
-    """Entered before the warm-up, where it measures idle power, and left right after the last reply."""
+    """Entered before the warm-up, where it measures idle power, and left right after the last reply.
+
+    `gates` are the limits that need a meter.
+    """
     path = folder.meters
     job = _plan(spec, servers, path, say)
     if not job.meters:
-        if not path.exists() and (gates := list(map(str, spec.slo.gates_on("energy")))):
-            say(f"No meter is in use, so {', '.join(gates)} will be unproven. See infermeter meter list.")
+        if not path.exists() and gates:
+            say(f"No meter is in use, so {', '.join(map(str, gates))} will be unproven. See infermeter meter list.")
         yield
         return
     with contextlib.ExitStack() as stack:
@@ -59,16 +63,19 @@ def metering(
             yield
 
 
-def _plan(spec: Spec, servers: Sequence[Server], path: Path, say: Callable[[str], None]) -> sampler.SamplingJob:
+def _plan(
+    spec: EnergyOptions, servers: Sequence[Server], path: Path, say: Callable[[str], None]
+) -> sampler.SamplingJob:
     """Logs every meter, and gives those that are to be read."""
     addresses = [server.endpoint.address for server in servers]
     named = [source for source in spec.meter if source.kind not in ("auto", "none")]
     automatic, elsewhere = not spec.meter or MeterSource("auto") in spec.meter, None
-    is_here = not spec.proxy and all(locality.is_ours(address.family, address.peer) for address in addresses)
+    is_proxied = any(server.contact.proxy for server in servers)
+    is_here = not is_proxied and all(locality.is_ours(address.family, address.peer) for address in addresses)
     local = survey.local_meters() if automatic and is_here else []
     if local or any(kind_of(source.kind).local for source in named):
         reasons = (locality.why_elsewhere(address.family, address.peer) for address in addresses)
-        elsewhere = "the server is behind a proxy" if spec.proxy else next(filter(None, reasons), None)
+        elsewhere = "the server is behind a proxy" if is_proxied else next(filter(None, reasons), None)
     sources = named + [
         source for source in local if not elsewhere and source.kind not in {other.kind for other in named}
     ]

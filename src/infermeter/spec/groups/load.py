@@ -1,24 +1,20 @@
 """When requests are made."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from infermeter.spec import values
-from infermeter.spec.option import Role, flag, option
+from infermeter.spec.option import Options, Role, option
 from infermeter.spec.shapes import HangUps, Stages
-
-if TYPE_CHECKING:
-    from infermeter.spec.options import Spec
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
-class LoadOptions:
+class LoadOptions(Options):
     rate: float | None = option(
         values.rate,
         "R",
         "Start R requests a second, whether or not earlier ones have finished.",
         aliases=("request_rate", "target_qps"),
-        roles=[Role.LOAD],
+        roles=[Role.LOAD, Role.SWEPT],
     )
     arrivals: str | None = option(
         values.one_of("poisson", "constant", "gamma"),
@@ -26,14 +22,17 @@ class LoadOptions:
         "How a rate spaces the requests. Default: poisson.",
     )
     burstiness: float | None = option(
-        values.positive, "SHAPE", "Shape of gamma arrivals: 1 is Poisson, lower is burstier. Default: 0.5."
+        values.positive,
+        "SHAPE",
+        "Shape of gamma arrivals: 1 is Poisson, lower is burstier. Default: 0.5.",
+        roles=[Role.SWEPT],
     )
     concurrency: int | None = option(
         values.whole(1),
         "N",
         "Keep N requests in flight; with a rate, at most N. The default load is one at a time.",
         aliases=("max_concurrency",),
-        roles=[Role.LOAD],
+        roles=[Role.LOAD, Role.SWEPT],
     )
     stages: Stages | None = option(
         Stages.parse,
@@ -116,22 +115,3 @@ class LoadOptions:
     def length_s(self) -> float | None:
         """After this nothing more is due."""
         return min(filter(None, [self.duration, self.stages[-1].to_s if self.stages else None]), default=None)
-
-
-def conflicts(spec: "Spec") -> dict[str, object]:
-    names = ("rate", "stages", "offline") if spec.has_rate else ("stages", "concurrency", "offline")
-    loads = [flag(name) for name in names if getattr(spec, name)]
-    return {
-        f"Choose one load: {' and '.join(loads)} exclude each other.": len(loads) > 1,
-        "--arrivals and --burstiness shape the load of --rate, which is not given.": (
-            (spec.arrivals or spec.burstiness) and not spec.has_rate
-        ),
-        f"--burstiness needs gamma arrivals, not {spec.arrivals}.": (
-            spec.burstiness and spec.arrivals not in (None, "gamma")
-        ),
-        "--burstiness must be at least 0.01.": spec.burstiness and spec.burstiness < 0.01,
-        "--drain starts when --duration ends, which is not given.": spec.drain is not None and not spec.length_s,
-        "--cancel does not apply to a graded task: an answer that was hung up on has no score.": (
-            spec.cancel and spec.graded
-        ),
-    }

@@ -2,13 +2,10 @@
 
 import re
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from infermeter.spec import values
-from infermeter.spec.option import Role, option, url_option
-
-if TYPE_CHECKING:
-    from infermeter.spec.options import Spec
+from infermeter.spec.option import Options, Role, option, url_option
 
 
 @dataclass(frozen=True)
@@ -29,7 +26,7 @@ class Listener:
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
-class ObserveOptions:
+class ObserveOptions(Options):
     server_metrics: bool | None = option(
         values.boolean,
         None,
@@ -38,7 +35,7 @@ class ObserveOptions:
     )
     metrics_url: str | None = url_option(
         "Read them here instead, as behind a gateway. The API key is not sent; a login in this URL is.",
-        roles=[Role.AGAIN],
+        roles=[Role.AGAIN, Role.ADDRESS],
     )
     prometheus: Listener | None = option(
         Listener.parse,
@@ -47,10 +44,3 @@ class ObserveOptions:
         store=str,
         roles=[Role.INCIDENTAL, Role.AGAIN],
     )
-
-
-def conflicts(spec: "Spec") -> dict[str, object]:
-    return {
-        "--metrics-url and --no-server-metrics exclude each other.": spec.metrics_url and spec.server_metrics is False,
-        "--metrics-url does not apply to --engine, whose metrics are read anyway.": spec.metrics_url and spec.engine,
-    }

@@ -1,17 +1,13 @@
 """Where the results go."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from infermeter.spec import values
-from infermeter.spec.option import Role, option
-
-if TYPE_CHECKING:
-    from infermeter.spec.options import Spec
+from infermeter.spec.option import Options, Role, option
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
-class OutputOptions:
+class OutputOptions(Options):
     out: str | None = option(
         values.text,
         "DIR",
@@ -19,7 +15,3 @@ class OutputOptions:
         aliases=("result_dir", "artifact_dir"),
         roles=[Role.INCIDENTAL],
     )
-
-
-def conflicts(spec: "Spec") -> dict[str, object]:
-    return {}

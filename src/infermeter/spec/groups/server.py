@@ -3,17 +3,14 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from infermeter import redaction
+from infermeter.errors import InfermeterError
 from infermeter.spec import values
 from infermeter.spec.apis import API_CLASSES, BATCHED
 from infermeter.spec.launch import ServeCommand
-from infermeter.spec.option import Role, key_option, option, url_option
-
-if TYPE_CHECKING:
-    from infermeter.spec.options import Spec
-
+from infermeter.spec.option import Options, Role, flag, key_option, option, url_option
 
 _PUBLIC_HEADERS = {"accept", "accept-encoding", "anthropic-version", "content-type", "host", "user-agent"}
 
@@ -36,7 +33,7 @@ def _secrets_in_headers(headers: Mapping[str, str]) -> list[str]:
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
-class ServerOptions:
+class ServerOptions(Options):
     url: tuple[str, ...] = option(
         _urls,
         "URL",
@@ -47,13 +44,14 @@ class ServerOptions:
         repeatable=True,
         store=_stored_urls,
         secrets=lambda urls: [secret for url in urls for secret in redaction.secrets_in_url(url)],
-        roles=[Role.AGAIN],
+        roles=[Role.AGAIN, Role.ADDRESS, Role.SIDE, Role.SWEPT],
     )
     engine: str | None = option(
         values.text,
         "MODEL",
         "Serve MODEL on the embedded engine for this run: a hub id, a model folder or a GGUF file.",
         is_path=True,
+        roles=[Role.SIDE],
     )
     serve: ServeCommand | None = option(
         ServeCommand.parse,
@@ -61,7 +59,7 @@ class ServerOptions:
         "Start this server, and end it afterwards, as in 'vllm serve MODEL --port {port}'. No shell is used.",
         store=str,
         secrets=lambda command: command.secrets,
-        roles=[Role.AGAIN],
+        roles=[Role.AGAIN, Role.UNQUOTED, Role.SIDE],
     )
     wait: float | None = option(
         values.seconds,
@@ -70,7 +68,10 @@ class ServerOptions:
         roles=[Role.INCIDENTAL, Role.AGAIN],
     )
     model: str | None = option(
-        values.text, "NAME", "The model to ask for. Default: the one that the server lists, if it lists only one."
+        values.text,
+        "NAME",
+        "The model to ask for. Default: the one that the server lists, if it lists only one.",
+        roles=[Role.SIDE, Role.SWEPT],
     )
     check_model: bool = option(
         values.boolean,
@@ -80,7 +81,10 @@ class ServerOptions:
         negatable=True,
     )
     api: str | None = option(
-        values.one_of(*API_CLASSES), "API", f"{', '.join(API_CLASSES)}. Default: by the URL, else chat."
+        values.one_of(*API_CLASSES),
+        "API",
+        f"{', '.join(API_CLASSES)}. Default: by the URL, else chat.",
+        roles=[Role.SIDE],
     )
     stream: bool = option(
         values.boolean,
@@ -88,11 +92,11 @@ class ServerOptions:
         "Stream the replies, which TTFT and TPOT need. Default: on.",
         True,
         negatable=True,
-        roles=[Role.SYSTEM],
+        roles=[Role.SYSTEM, Role.OUR_REQUESTS],
     )
     api_key: str | None = key_option(
         "Default: $INFERMETER_API_KEY, then for a provider's own host its variable, such as $OPENAI_API_KEY.",
-        roles=[Role.AGAIN],
+        roles=[Role.AGAIN, Role.SIDE],
     )
     header: Mapping[str, str] | None = option(
         values.headers,
@@ -101,7 +105,7 @@ class ServerOptions:
         repeatable=True,
         store=lambda headers: dict.fromkeys(headers, redaction.REDACTED),
         secrets=_secrets_in_headers,
-        roles=[Role.AGAIN],
+        roles=[Role.AGAIN, Role.UNQUOTED],
     )
     extra_body: Mapping[str, Any] | None = option(
         values.json_object,
@@ -109,25 +113,25 @@ class ServerOptions:
         "Fields to set in every request, over ours and within our objects; null removes a field.",
         store=redaction.redact_json,
         secrets=redaction.secrets_in_json,
-        roles=[Role.AGAIN, Role.SYSTEM],
+        roles=[Role.AGAIN, Role.SYSTEM, Role.UNQUOTED, Role.SIDE],
     )
     reasoning_effort: str | None = option(
         values.one_of("none", "minimal", "low", "medium", "high", "xhigh", "max"),
         "LEVEL",
         "How hard a reasoning model should think: none, minimal, low, medium, high, xhigh or max.",
-        roles=[Role.SYSTEM],
+        roles=[Role.SYSTEM, Role.OUR_REQUESTS, Role.SIDE, Role.SWEPT],
     )
     retries: int = option(
         values.whole(0, 100),
         "N",
         "Try a refused request up to N more times, and record each. Default: 0.",
         0,
-        roles=[Role.AGAIN],
+        roles=[Role.AGAIN, Role.OUR_REQUESTS],
     )
     proxy: str | None = url_option(
         "Go through this HTTP proxy: http://[USER:PASSWORD@]HOST:PORT. The environment's is never used, since a "
         "proxy changes what is measured.",
-        roles=[Role.AGAIN],
+        roles=[Role.AGAIN, Role.ADDRESS],
     )
     ca_cert: str | None = option(
         values.text,
@@ -156,23 +160,12 @@ class ServerOptions:
         route = re.match(r"[^?#]*[^/?#]/(\w+)/*([?#]|$)", self.url[0].strip()) if self.url else None
         return BATCHED.get(self.api or (route[1] if route else ""))
 
-
-def conflicts(spec: "Spec") -> dict[str, object]:
-    body, has_port = spec.extra_body or {}, any("{port}" in url for url in spec.url)
-    return {
-        "Name a server with --url URL, one to start with --serve COMMAND, or a model with --engine MODEL.": not (
-            spec.url or spec.engine or spec.serve
-        ),
-        "--serve and --wait do not apply to --engine.": spec.engine and (spec.serve or spec.wait),
-        "--serve needs {port} where its command takes the port, or else the server's --url.": (
-            spec.serve and not spec.serve.takes_port and (not spec.url or has_port)
-        ),
-        "{port} in --url is the port that --serve is given, and there is no --serve.": has_port and not spec.serve,
-        "--proxy does not apply to --serve without --url.": spec.proxy and spec.serve and not spec.url,
-        "Give --url or --engine, not both.": spec.url and spec.engine,
-        "--extra-body cannot set 'stream': use --stream or --no-stream.": "stream" in body,
-        "--extra-body cannot set 'model': use --model.": body.get("model") is not None,
-        "--client-key needs --client-cert.": spec.client_key and not spec.client_cert,
-        "--proxy does not apply to --engine, which is on this machine.": spec.proxy and spec.engine,
-        "--extra-body cannot set 'n' above 1: TPOT needs one reply in a stream.": body.get("n") not in (None, 1),
-    }
+    def refuse_redacted(self) -> None:
+        """A stored command shows where its secrets were, and those marks must not be sent in their place."""
+        for name, entry in ServerOptions.table().items():
+            if (
+                entry.secrets
+                and (value := getattr(self, name))
+                and any(map(redaction.is_redacted, entry.secrets(value)))
+            ):
+                raise InfermeterError(f"Replace {redaction.REDACTED} in {flag(name)}: secrets are never stored.")

@@ -3,13 +3,10 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from infermeter.spec import values
-from infermeter.spec.option import Role, flag, option
-
-if TYPE_CHECKING:
-    from infermeter.spec.options import Spec
+from infermeter.spec.option import Options, Role, option
 
 STRESSES = ("context", "distractors", "typos", "languages", "noise", "dim")
 HIGHEST_LEVEL = 4
@@ -18,6 +15,7 @@ QUESTIONS_PER_CONTEXT = 3
 DEVICE = "device-assistant"
 STRESSED = (*LONG_CONTEXT, "visual-qa", "transcribe", DEVICE, "support-agent", "research-agent")
 
+_USUAL_LENGTHS = tuple(2**power for power in range(10, 16))
 _SHORTEST, _LONGEST = 1000, 2**24
 _TOKENS_PER = {"": 1, "k": 2**10, "m": 2**20}
 _BYTES_PER = {"mb": 10**6, "gb": 10**9, "tb": 10**12, "mib": 2**20, "gib": 2**30, "tib": 2**40}
@@ -74,7 +72,7 @@ def _joined(numbers: tuple[int, ...]) -> str | None:
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
-class SuiteOptions:
+class SuiteOptions(Options):
     stress: Stress | None = option(
         parse_stress,
         "KIND[:LEVELS]",
@@ -102,6 +100,10 @@ class SuiteOptions:
     )
 
     @property
+    def context_lengths(self) -> tuple[int, ...]:
+        return self.lengths or _USUAL_LENGTHS
+
+    @property
     def stress_levels(self) -> tuple[int, ...]:
         """Without a stress there is only level 0."""
         return self.stress.levels if self.stress else (0,)
@@ -109,26 +111,3 @@ class SuiteOptions:
     def samples_alike(self, task: str | None) -> int:
         """How many neighbouring samples are one observation: a question at each level, and those on its context."""
         return len(self.stress_levels) * (QUESTIONS_PER_CONTEXT if task in LONG_CONTEXT else 1)
-
-
-def conflicts(spec: "Spec") -> dict[str, object]:
-    task = re.sub(r"\W", "", spec.task or "")
-
-    def is_one_of(*names: str) -> bool:
-        return task in [name.replace("-", "") for name in names]
-
-    return {
-        f"--stress needs one of these tasks: {', '.join(STRESSED)}.": spec.stress and not is_one_of(*STRESSED),
-        **{
-            f"{flag(name)} is for the long-context tasks: {', '.join(LONG_CONTEXT)}.": (
-                getattr(spec, name) and not is_one_of(*LONG_CONTEXT)
-            )
-            for name in ("lengths", "depths")
-        },
-        "--depths does not apply to aggregation, whose facts lie everywhere.": spec.depths and is_one_of("aggregation"),
-        f"--spoken is for --task {DEVICE}.": spec.spoken and not is_one_of(DEVICE),
-        f"--task {DEVICE} has one user, so it takes no --rate, --stages, --offline or --concurrency above 1.": (
-            is_one_of(DEVICE) and not spec.has_one_user
-        ),
-        "--max-memory is for one server, and --url is repeated.": spec.max_memory and len(spec.url) > 1,
-    }

@@ -2,15 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from infermeter.spec import shell_command, values
 from infermeter.spec.min_score import MinScore, parse_min_scores
-from infermeter.spec.option import Role, flag, key_option, option, url_option
+from infermeter.spec.option import Options, Role, key_option, option, url_option
 from infermeter.spec.prices import TOKEN_PRICES, parse_price, written_price
-
-if TYPE_CHECKING:
-    from infermeter.spec.options import Spec
 
 # The name of a user's own task. --grader implies it.
 OWN_TASK = "custom"
@@ -43,7 +40,7 @@ def _token_prices(value: Any) -> dict[str, float]:
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
-class TaskOptions:
+class TaskOptions(Options):
     task: str | None = option(
         _task_name,
         "NAME",
@@ -64,7 +61,7 @@ class TaskOptions:
         "Judge what --agent left: it runs in the episode's folder, and exit status 0 is a pass.",
         store=shell_command.stored,
         secrets=shell_command.secrets,
-        roles=[Role.GRADING, Role.AGAIN],
+        roles=[Role.GRADING, Role.AGAIN, Role.UNQUOTED],
     )
     answer_column: str | None = option(
         values.text,
@@ -128,7 +125,9 @@ class TaskOptions:
         is_path=True,
         roles=[Role.GRADING, Role.AGAIN],
     )
-    judge_url: str | None = url_option("The server of the judging model.", roles=[Role.GRADING, Role.AGAIN])
+    judge_url: str | None = url_option(
+        "The server of the judging model.", roles=[Role.GRADING, Role.AGAIN, Role.ADDRESS]
+    )
     judge_model: str | None = option(
         values.text, "NAME", "The judging model. Default: the one that its server lists.", roles=[Role.GRADING]
     )
@@ -150,40 +149,3 @@ class TaskOptions:
     @property
     def graded(self) -> bool:
         return bool(self.task or self.grader or self.check)
-
-
-def conflicts(spec: "Spec") -> dict[str, object]:
-    is_custom = spec.task in (None, OWN_TASK)
-    repeats = spec.repeats or 1
-    without_task: dict[str, object] = {
-        f"{flag(name)} needs a graded task: give --task NAME, or --dataset FILE and --grader NAME.": (
-            getattr(spec, name) and not spec.graded and not (spec.agent and name in ("subset", "repeats", "hidden"))
-        )
-        for name in TaskOptions.__dataclass_fields__
-        if name != "unsafe_no_sandbox"  # The MLPerf benchmarks take it too.
-    }
-    only_own: dict[str, object] = {
-        f"{flag(name)} is for your own task; --task {spec.task} has its own rules.": getattr(spec, name)
-        and not is_custom
-        for name in ("grader", "check", "answer_column", "rubric", "prompt_column", "template")
-    }
-    return {
-        "--check judges what an agent left, and --agent is not given.": spec.check and not spec.agent,
-        "Give --grader or --check, not both.": spec.check and spec.grader,
-        **without_task,
-        **only_own,
-        "Your own task needs --dataset FILE and --grader NAME.": (
-            spec.graded and is_custom and not (spec.dataset and (spec.grader or spec.check))
-        ),
-        "--input-tokens sets the length of generated prompts; a task sends its own, or takes --lengths.": spec.graded
-        and spec.input_tokens,
-        "--ignore-eos makes a model write on past its answer, so it cannot be graded.": spec.graded and spec.ignore_eos,
-        f"pass@{max(spec.pass_at, default=1)} needs --repeats {max(spec.pass_at, default=1)} or more.": (
-            max(spec.pass_at, default=1) > repeats
-        ),
-        "--shots-from needs --shots N.": spec.shots_from and not spec.shots,
-        "--reference needs a share of its score, such as --min-score 99%.": spec.reference and not spec.min_score,
-        "--judge-model, --judge-price and --judge-api-key need --judge-url.": (
-            (spec.judge_model or spec.judge_price or spec.judge_api_key) and not spec.judge_url
-        ),
-    }

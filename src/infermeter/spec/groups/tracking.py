@@ -3,13 +3,10 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from infermeter.spec import values
-from infermeter.spec.option import Role, option
-
-if TYPE_CHECKING:
-    from infermeter.spec.options import Spec
+from infermeter.spec.option import Options, Role, option
 
 _LONGEST = 200
 _KEY = re.compile(r"\w[\w./:-]*")
@@ -39,11 +36,12 @@ def tags(value: Any) -> dict[str, str]:
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
-class TrackingOptions:
+class TrackingOptions(Options):
     name: str | None = option(
         label,
         "NAME",
         "What to call the run in lists, plots and comparisons. Runs with different names are different systems.",
+        roles=[Role.SIDE],
     )
     tag: Mapping[str, str] | None = option(
         tags, "KEY=VALUE", "A label to find the run by, as in quant=fp8. May be repeated.", repeatable=True
@@ -53,10 +51,5 @@ class TrackingOptions:
         "N",
         "How many GPUs serve the model, in all. Adds figures per GPU. In capacity and sweep, '{NAME}' takes it "
         "from a --grid of --serve, and an hourly price is then for one GPU.",
-        roles=[Role.SYSTEM],
+        roles=[Role.SYSTEM, Role.SIDE],
     )
-
-
-def conflicts(spec: "Spec") -> dict[str, object]:
-    per_gpu = ", ".join(str(gate) for gate in spec.slo.gates if gate.metric.name.endswith("_per_gpu"))
-    return {f"{per_gpu} needs --gpus.": per_gpu and not spec.gpus}

@@ -1,26 +1,14 @@
 """What is asked."""
 
-from dataclasses import dataclass, fields, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 from infermeter.spec import values
 from infermeter.spec.lengths import Lengths
 from infermeter.spec.mix import MixPart, parse_mix, store_mix
-from infermeter.spec.option import Option, Role, flag, option
+from infermeter.spec.option import Option, Options, Role, option
 from infermeter.spec.spans import Span
 from infermeter.spec.template import Template
-
-if TYPE_CHECKING:
-    from infermeter.spec.options import Spec
-
-# The options that only one source of prompts reads.
-OF_DATASET = ("dataset", "prompt_column", "template", "vary_starts", "history", "row_models")
-OF_GENERATED = ("input_tokens", "prefix_share", "prefixes")
-OF_TRACE = ("trace", "trace_speed", "trace_window", "trace_block", "trace_unit")
-# Of a data set, or of generated text.
-OF_CONVERSATIONS = ("think_time", "turns")
-_OF_PART = (*OF_DATASET, *OF_GENERATED, *OF_CONVERSATIONS, "encoding", "output_tokens")
-_MOST_GENERATED_TURNS = 1000
 
 
 def _encoding(value: Any) -> str:
@@ -33,11 +21,12 @@ def _encoding(value: Any) -> str:
 
 
 def part_options() -> dict[str, Option]:
-    return {entry.name: entry.metadata["option"] for entry in fields(WorkloadOptions) if entry.name in _OF_PART}
+    names = WorkloadOptions.with_role(Role.DATASET, Role.GENERATED, Role.CONVERSATION)
+    return {name: WorkloadOptions.table()[name] for name in (*names, "encoding", "output_tokens")}
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
-class WorkloadOptions:
+class WorkloadOptions(Options):
     dataset: str | None = option(
         values.text,
         "FILE|hf:ID",
@@ -45,13 +34,13 @@ class WorkloadOptions:
         "hf:ID[:config][:split]. Default: generated text.",
         aliases=("dataset_path", "input_file"),
         is_path=True,
-        roles=[Role.AGAIN, Role.READING, Role.SOURCE],
+        roles=[Role.AGAIN, Role.READING, Role.SOURCE, Role.DATASET],
     )
     prompt_column: str | None = option(
         values.text,
         "NAME",
         "The column that holds the prompt. Default: messages, prompt, question and the like.",
-        roles=[Role.READING],
+        roles=[Role.READING, Role.DATASET],
     )
     template: Template | None = option(
         Template.parse,
@@ -59,7 +48,7 @@ class WorkloadOptions:
         "Build each prompt from columns: 'Summarise: {article}'. {{name}} gives {name}, and in a one-line "
         "template \\n is a line break.",
         store=str,
-        roles=[Role.AGAIN, Role.READING, Role.ASKING],
+        roles=[Role.AGAIN, Role.READING, Role.ASKING, Role.DATASET],
     )
     encoding: str | None = option(
         _encoding,
@@ -73,27 +62,34 @@ class WorkloadOptions:
         "On: no two prompts of a data set start alike. Off: the exact text, and no cache_salt. "
         "Default: one fresh salt or opening for each pass.",
         negatable=True,
+        roles=[Role.DATASET],
     )
     row_models: bool | None = option(
         values.boolean,
         None,
         "Ask each row of the model that it names. Default: on, but not for a batch file or graded rows of one model.",
         negatable=True,
+        roles=[Role.DATASET],
     )
     history: str | None = option(
         values.one_of("own", "recorded"),
         "own|recorded",
         "Whose replies a conversation goes on from: recorded ones give every server the same prompts, and the "
         "model's own suit its prefix cache. Default: the recorded ones, if the file has them.",
-        roles=[Role.ASKING],
+        roles=[Role.ASKING, Role.DATASET],
     )
     think_time: Span | None = option(
-        Span.parse_pause, "TIME", "The pause between turns: 2s or 1s-5s. Default: as recorded, or none.", store=str
+        Span.parse_pause,
+        "TIME",
+        "The pause between turns: 2s or 1s-5s. Default: as recorded, or none.",
+        store=str,
+        roles=[Role.CONVERSATION],
     )
     turns: int | None = option(
         values.whole(1),
         "N",
         "Generate conversations of N turns, each with --input-tokens of new text; or send at most N of a file's.",
+        roles=[Role.CONVERSATION],
     )
     replay: str | None = option(
         values.text,
@@ -107,22 +103,26 @@ class WorkloadOptions:
         "FILE",
         "Replay a Mooncake, Azure or BurstGPT trace at its own times, or the sessions of a coding agent's trace.",
         is_path=True,
-        roles=[Role.AGAIN, Role.SOURCE],
+        roles=[Role.AGAIN, Role.SOURCE, Role.TRACE],
     )
     trace_speed: float | None = option(
-        values.positive, "FACTOR", "Replay that many times as fast. Default: 1.", roles=[Role.LOAD]
+        values.positive, "FACTOR", "Replay that many times as fast. Default: 1.", roles=[Role.LOAD, Role.TRACE]
     )
     trace_window: Span | None = option(
         Span.parse_window,
         "FROM-TO",
         "Replay only this stretch of the trace's own time: 10m-20m, 10m- (from then on) or 10m (until then).",
         store=str,
+        roles=[Role.TRACE],
     )
-    trace_block: int | None = option(values.whole(8), "N", "The tokens that each of hash_ids stands for. Default: 512.")
+    trace_block: int | None = option(
+        values.whole(8), "N", "The tokens that each of hash_ids stands for. Default: 512.", roles=[Role.TRACE]
+    )
     trace_unit: str | None = option(
         values.one_of("s", "ms", "us", "ns"),
         "UNIT",
         "Of the trace's timestamps: s, ms, us or ns. Default: its heading's, or its format's.",
+        roles=[Role.TRACE],
     )
     input_tokens: Lengths | None = option(
         Lengths.parse,
@@ -131,20 +131,25 @@ class WorkloadOptions:
         "lognormal:MEDIAN,SIGMA. Default: 256.",
         aliases=("isl", "input_len"),
         store=str,
-        roles=[Role.SOURCE],
+        roles=[Role.SOURCE, Role.GENERATED, Role.SWEPT],
     )
     batch_size: int | None = option(
         values.whole(1, 10_000),
         "N",
         "Texts in each embeddings request (default: 1), or documents in each rerank request (default: 10).",
+        roles=[Role.SWEPT],
     )
     prefix_share: float | None = option(
         values.share,
         "SHARE",
         "Start each generated prompt with a shared prefix of this share of its length: 80%.",
+        roles=[Role.GENERATED],
     )
     prefixes: int | None = option(
-        values.whole(1, 10**6), "N", "How many different shared prefixes there are. Each request draws one. Default: 1."
+        values.whole(1, 10**6),
+        "N",
+        "How many different shared prefixes there are. Each request draws one. Default: 1.",
+        roles=[Role.GENERATED],
     )
     token_ids: bool | None = option(
         values.boolean,
@@ -165,7 +170,7 @@ class WorkloadOptions:
         "Reply length, in the forms of --input-tokens. Default: 128; with a file, each row's own, or no limit.",
         aliases=("osl", "output_len", "max_tokens"),
         store=str,
-        roles=[Role.ASKING],
+        roles=[Role.ASKING, Role.SWEPT],
     )
     ignore_eos: bool | None = option(
         values.boolean,
@@ -180,7 +185,7 @@ class WorkloadOptions:
         "T",
         "Sampling temperature. Default: the server's; for a graded task 0, unless it has --repeats or "
         "--reasoning-effort.",
-        roles=[Role.ASKING],
+        roles=[Role.ASKING, Role.SWEPT],
     )
     tokenizer: str | None = option(
         values.text,
@@ -201,63 +206,12 @@ class WorkloadOptions:
     )
 
 
-def spec_of(part: MixPart, spec: "Spec") -> "Spec":
+OF_DATASET, OF_GENERATED, OF_TRACE, OF_CONVERSATIONS = map(
+    WorkloadOptions.with_role, (Role.DATASET, Role.GENERATED, Role.TRACE, Role.CONVERSATION)
+)
+_Workload = TypeVar("_Workload", bound=WorkloadOptions)
+
+
+def spec_of(part: MixPart, spec: _Workload) -> _Workload:
     """The run as it would be with this part alone."""
     return replace(spec, mix=None, **part.options)
-
-
-def conflicts(spec: "Spec") -> dict[str, object]:
-    def given(*names: str) -> list[str]:
-        return [flag(name) for name in names if getattr(spec, name) is not None and getattr(spec, name) is not False]
-
-    not_for_tasks = given(
-        "replay", "trace", "mix", "prefix_share", "token_ids", "vary_starts", "history", *OF_CONVERSATIONS
-    )
-    not_for_tasks += [] if spec.grader else given("row_models")
-    not_replayed = given(
-        "dataset", "trace", "mix", "token_ids", "output_tokens", "temperature", *OF_GENERATED, *OF_CONVERSATIONS
-    )
-    generated_turns = 0 if spec.dataset else spec.turns or 1
-    of_writing = given("trace", "mix", "token_ids", "output_tokens", "ignore_eos", "temperature", "reasoning_effort")
-    replaced = sorted({"input", "query", "documents", "texts"} & set(spec.extra_body or ()))
-    return {
-        "--batch-size needs --api embeddings or --api rerank.": spec.batch_size and not spec.batched,
-        f"The {spec.batched} route writes no text, so there is nothing to grade.": spec.batched and spec.graded,
-        **{
-            f"{name} does not apply to the {spec.batched} route.": spec.batched
-            for name in (*of_writing, *given("draft", "mmproj", *OF_CONVERSATIONS))
-        },
-        **{f"--extra-body cannot set '{name}': give a --dataset.": spec.batched for name in replaced},
-        "--input-tokens sets the length of generated prompts; a --dataset is sent as it is stored.": (
-            spec.dataset and spec.input_tokens
-        ),
-        **{f"{name} does not apply to a graded task.": spec.graded for name in not_for_tasks},
-        **{
-            f"{name} cannot be used with --replay, which sends what was recorded.": spec.replay for name in not_replayed
-        },
-        **{
-            f"{name} belongs in a part of the mix.": spec.mix
-            for name in given(*OF_DATASET, *OF_GENERATED, *OF_CONVERSATIONS)
-        },
-        **{f"{name} cannot be used with a mix.": spec.mix for name in given("trace", "token_ids")},
-        **{
-            f"{name} cannot be used with --trace.": spec.trace
-            for name in given("dataset", *OF_GENERATED, *OF_CONVERSATIONS)
-        },
-        **{f"{name} is for generated prompts, not a --dataset.": spec.dataset for name in given(*OF_GENERATED)},
-        **{f"{name} needs --dataset.": not (spec.dataset or spec.graded) for name in given(*OF_DATASET)},
-        "--think-time needs --dataset, or --turns.": spec.think_time and not (spec.dataset or spec.turns),
-        f"--turns can generate at most {_MOST_GENERATED_TURNS:,}.": generated_turns > _MOST_GENERATED_TURNS,
-        "--turns needs chat messages, so it cannot be used with --token-ids.": generated_turns > 1 and spec.token_ids,
-        "--cancel does not apply to --replay.": spec.replay and spec.cancel,
-        **{f"{name} needs --trace.": not spec.trace for name in given(*OF_TRACE)},
-        "--token-ids is for generated prompts; a --dataset is sent as it is stored.": spec.dataset and spec.token_ids,
-        "--token-ids needs --tokenizer.": spec.token_ids and not (spec.tokenizer or spec.engine),
-        "Give --prompt-column or --template, not both.": spec.prompt_column and spec.template,
-        "--prefixes needs --prefix-share.": spec.prefixes and spec.prefix_share is None,
-        **{
-            f"In the mix's part '{part.name}': {message}": applies
-            for part in spec.mix or ()
-            for message, applies in conflicts(spec_of(part, spec)).items()
-        },
-    }

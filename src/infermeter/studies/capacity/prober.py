@@ -140,7 +140,7 @@ class Prober:
             due_ns, skip = self._trace.due_ns(trial.load, trial.requests), self._trace.first_row(trial.requests)
             planned = schedule.Schedule(schedule.Arrivals(due_ns), trial.requests, duration_s, drain_s)
         else:
-            planned = schedule.plan(timed, None, local.raise_file_limit())
+            planned = schedule.plan(timed, timed.seed, None, local.raise_file_limit())
             skip = sum(reading.episodes for reading in self.runs)
         return self._session.run(
             spec,

@@ -81,7 +81,7 @@ class _Rounds:
         results = self._session.run(
             spec,
             f"{self._kind}-{load:.12g}_{side}{grid.suffix(repeat)}",
-            planned=schedule.plan(replace(spec, requests=requests), None, local.raise_file_limit()),
+            planned=schedule.plan(replace(spec, requests=requests), spec.seed, None, local.raise_file_limit()),
             adapt=partial(spread, skip=self._episodes),
             for_speed=True,
         )

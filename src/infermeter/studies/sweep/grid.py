@@ -14,20 +14,15 @@ from infermeter import redaction
 from infermeter.errors import InfermeterError
 from infermeter.spec import Role, Spec, flag, headings, options, with_role
 from infermeter.spec.launch import ServeCommand, grid_values
-from infermeter.spec.options import canonical
+from infermeter.spec.options import canonical, of_questions
 from infermeter.spec.sources import build_spec, read_spec_file
 
 LOADS = ("rate", "concurrency")
-# Options whose own flag takes a list. Any other needs --grid.
-LISTED = (
-    *LOADS, "input_tokens", "output_tokens", "temperature", "burstiness", "reasoning_effort", "model", "url",
-    "slots", "threads", "draft_tokens", "batch_size",
-)  # fmt: skip
+LISTED = with_role(Role.SWEPT)
 _FIXED = ("out", "api_key", "header", "slo", "tag")
 _MOST_POINTS = 10_000
 _BODY = "extra_body."
-_WORKLOAD_GROUPS = ("Workload", "Task", "Suite", "Agent")
-# Of those groups, these set the load, draw another sample of the same work, or only read or grade it.
+# Options of the questions that set the load, draw another sample of the same work, or only read or grade it.
 _SAME_WORK = ("trace_speed", "batch_size", *with_role(Role.SAME_WORK, Role.GRADING, Role.GATE))
 _WORK_IN_BODY = ("max_tokens", "max_completion_tokens", "min_tokens", "n", "ignore_eos")
 
@@ -55,7 +50,7 @@ class GridPoint:
 
 def workload_of(settings: Mapping[str, object]) -> dict[str, object]:
     """The settings that change what is asked. Speeds can be ranked only where these are equal."""
-    names = {name for group in _WORKLOAD_GROUPS for name in headings()[group]} - set(_SAME_WORK)
+    names = set(of_questions()) - set(_SAME_WORK)
     names |= {_BODY + name for name in _WORK_IN_BODY}
     return {name: value for name, value in settings.items() if name in names}
 

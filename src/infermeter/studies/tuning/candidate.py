@@ -218,7 +218,7 @@ class ServerCandidate(Contender):
             drain=None, warmup=0, meter_idle=0, slo=Slo(self.spec.slo.gates_on("reliability")),
         )  # fmt: skip
         timed = replace(spec, requests=rows, duration=left_s, drain=0)
-        planned = schedule.plan(timed, rows, local.raise_file_limit()) if math.isfinite(left_s) else None
+        planned = schedule.plan(timed, timed.seed, rows, local.raise_file_limit()) if math.isfinite(left_s) else None
         set_aside(RunFolder(self.folder.path / GRADED))
         run = self._session.run(spec, f"{self.folder.path.name}/{GRADED}", planned=planned).summary
         if planned and run.quality and run.quality.attempted < (rows or 0) and not run.too_many_failed:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from infermeter.model.episode import Client, Episode, Request, Sample
-from infermeter.spec import Spec
+from infermeter.spec.parts import QuestionOptions
 from infermeter.tasks.agents.link import Asked, Link
 from infermeter.tasks.agents.messages import Open, Replied, TimeUp
 from infermeter.tasks.agents.protocols import PROTOCOLS
@@ -17,7 +17,9 @@ from infermeter.workloads.generated import generator_for
 class AgentWorkload:
     """One pass over the cases in their order, and then the next."""
 
-    def __init__(self, cases: Mapping[int, Case], examples: Sequence[Example], spec: Spec, link: Link) -> None:
+    def __init__(
+        self, cases: Mapping[int, Case], examples: Sequence[Example], spec: QuestionOptions, link: Link
+    ) -> None:
         """The spec has its defaults filled in."""
         self._link = link
         self._outputs, self._seed, self._timeout_s = spec.output_tokens, spec.seed, spec.episode_timeout

@@ -17,8 +17,8 @@ import msgspec
 import numpy as np
 
 from infermeter.errors import InfermeterError, reason
-from infermeter.spec import Spec
 from infermeter.spec.groups.workload import WorkloadOptions
+from infermeter.spec.parts import QuestionOptions
 from infermeter.tasks.agents import tools
 from infermeter.tasks.agents.suite import Case, Cases, Suite, World, drawn
 from infermeter.tasks.agents.tools import AskedCall, Tool
@@ -113,7 +113,7 @@ class _OwnWorld(World):
         self._stack.close()
 
 
-def _cases(module: ModuleType, path: Path, spec: Spec) -> Cases:
+def _cases(module: ModuleType, path: Path, spec: QuestionOptions) -> Cases:
     """The first task's world is made once here, to find faults before the load and to list the tools."""
     with _explained(path):
         rows = list(_rows(module, path, spec))

@@ -15,8 +15,9 @@ from infermeter import redaction, workloads
 from infermeter.load.client import Recorder
 from infermeter.model.episode import GREEDY
 from infermeter.model.manifest import Details, Manifest
-from infermeter.spec import Spec
 from infermeter.spec.lengths import Lengths
+from infermeter.spec.option import Options
+from infermeter.spec.parts import GradedOptions
 from infermeter.store.folder import RunFolder
 from infermeter.tasks import details, gates
 from infermeter.tasks.agents import journal, scoring
@@ -37,7 +38,7 @@ _LIMITS = {"max_steps": 20, "max_tool_errors": 5, "episode_timeout": EPISODE_TIM
 
 
 class AgentRun:
-    def __init__(self, given: Spec, salt: int) -> None:
+    def __init__(self, given: GradedOptions, salt: int) -> None:
         suite = find_suite(str(given.task))
         reference = gates.read_reference(given.reference, suite)
         gates.check_metrics(given, suite, True, reference)
@@ -56,7 +57,7 @@ class AgentRun:
             workloads.warmup_like(given, salt, size),
             msgspec.structs.replace(info, expects_cache=True).note(Details(unit="task")),
             {"messages"},
-            {name: 0.0 if value is GREEDY else value for name, value in spec.stored().items() if name in defaults},
+            {name: 0.0 if value is GREEDY else spec.table()[name].store(value) for name, value in defaults.items()},
             pass_of=passes_of(len(cases)),
             later_requests=self._link.asked,
         )
@@ -99,7 +100,7 @@ class AgentRun:
         )
 
 
-def _defaults(spec: Spec, suite: Suite) -> dict[str, Any]:
+def _defaults(spec: GradedOptions, suite: Suite) -> dict[str, Any]:
     """Those that apply."""
     usual: dict[str, Any] = {"tool_protocol": "native", **(_LIMITS if suite.runs_tools else {})}
     if spec.is_greedy:
@@ -121,7 +122,7 @@ def _as_item(case: Case) -> Item:
     return Item(question=str(last["content"]), expected=case.expected, category=case.category, context=context)
 
 
-def known_secrets(spec: Spec) -> list[str]:
+def known_secrets(spec: Options) -> list[str]:
     """A user's tool can read the environment, and may quote a key from it in an error."""
     named = [value for name, value in os.environ.items() if name.upper().endswith(_SECRET_NAMES) and value.isascii()]
     return [*named, *map(str, redaction.unlike_words(spec.secrets()))]

@@ -11,8 +11,8 @@ from typing import Any
 import msgspec
 
 from infermeter.errors import InfermeterError
-from infermeter.spec import Spec
 from infermeter.spec.groups.agent import DIFFICULTIES
+from infermeter.spec.parts import QuestionOptions
 from infermeter.tasks import generating, stress
 from infermeter.tasks.agents.tools import AskedCall, Tool
 from infermeter.tasks.task import TaskInfo
@@ -76,7 +76,7 @@ class World(ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class Suite(TaskInfo):
-    cases: Callable[[Spec], Cases]
+    cases: Callable[[QuestionOptions], Cases]
     open: Callable[[Case], World]
     # With "accuracy", no tool is run, and the first reply's calls are the answer.
     pass_metric: str = "success_rate"
@@ -107,7 +107,7 @@ class Draw:
         return f"{text}\n\n--\n{padding}" if padding else text
 
 
-def drawn(cases: Sequence[Case], spec: Spec, source: str) -> Cases:
+def drawn(cases: Sequence[Case], spec: QuestionOptions, source: str) -> Cases:
     """The --subset of them. A smaller one lies within a larger."""
     if not cases:
         raise InfermeterError(f"{source} holds no tasks.")
@@ -119,7 +119,7 @@ def drawn(cases: Sequence[Case], spec: Spec, source: str) -> Cases:
     return Cases({index: cases[index] for index in chosen}, len(cases), source)
 
 
-def generate(name: str, spec: Spec, make: Callable[[Draw], Case]) -> Cases:
+def generate(name: str, spec: QuestionOptions, make: Callable[[Draw], Case]) -> Cases:
     """A case depends only on the seed, its difficulty and its number, so a smaller suite lies within a larger."""
     levels = [spec.difficulty] if spec.difficulty else DIFFICULTIES
     strains = stress.strains(spec.stress, name, ("typos", "distractors", "context"))

@@ -9,7 +9,7 @@ from infermeter.model.summary import Summary
 from infermeter.model.summary.mlperf import UNVERIFIED, EdgeAgentic
 from infermeter.model.verdict import Check, decide, misses
 from infermeter.render.section import Section
-from infermeter.spec import Spec
+from infermeter.spec.parts import GradedOptions
 from infermeter.store.folder import RunFolder
 from infermeter.tasks.agents import episodes, journal
 from infermeter.tasks.agents.bfcl import edge
@@ -52,7 +52,7 @@ def _check(name: str, score: float | None, *, whole: bool) -> Check:
     )  # fmt: skip
 
 
-def _departures(spec: Spec, model: str, count: int) -> Iterator[str]:
+def _departures(spec: GradedOptions, model: str, count: int) -> Iterator[str]:
     if count != edge.SAMPLES:
         yield f"it has {count:,} samples, not {edge.SAMPLES}"
     if edge.MODEL.partition("/")[2].lower() not in model.lower():

@@ -10,9 +10,9 @@ import numpy as np
 
 from infermeter.errors import InfermeterError
 from infermeter.model.episode import Message, Sample
-from infermeter.spec import Spec
 from infermeter.spec.groups.agent import DIFFICULTIES
 from infermeter.spec.groups.suite import DEVICE
+from infermeter.spec.parts import GradedOptions, QuestionOptions
 from infermeter.tasks.questions import Questions
 from infermeter.tasks.stress import SIGNAL_TO_NOISE_DB, StressLevel
 from infermeter.tasks.suites import making
@@ -30,7 +30,7 @@ _USUAL = 12
 _PICTURES = 3
 
 
-def generate(spec: Spec) -> Questions:
+def generate(spec: QuestionOptions) -> Questions:
     def make(number: int, strain: StressLevel) -> Item:
         difficulty, random = number % len(DIFFICULTIES), making.random_for(spec.seed, DEVICE, number)
         kinds = ["labels", *random.sample(["parts", "gauges", "counts"], _PICTURES - 1)]
@@ -73,7 +73,7 @@ def _turns(item: Item) -> list[list[Message]]:
     return turns
 
 
-def adapt(spec: Spec, salt: int, items: Mapping[int, Item], plain: Workloads) -> Workloads:
+def adapt(spec: GradedOptions, salt: int, items: Mapping[int, Item], plain: Workloads) -> Workloads:
     turns = {index: _turns(item) for index, item in items.items()}
 
     def rewrite(sample: Sample) -> Sample:

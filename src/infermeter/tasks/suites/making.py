@@ -10,7 +10,8 @@ import msgspec
 
 from infermeter.errors import InfermeterError
 from infermeter.model.episode import Episode, Sample, Workload, single_request
-from infermeter.spec import Spec, flag
+from infermeter.spec import flag
+from infermeter.spec.parts import GradedOptions, QuestionOptions
 from infermeter.tasks.generating import generate
 from infermeter.tasks.grading.replies import before_follow_up
 from infermeter.tasks.questions import Questions
@@ -31,7 +32,7 @@ def no_rows(row: Row, random: Random) -> None:
 
 
 def generated(
-    spec: Spec, name: str, stresses: Sequence[str], usual: int, make: Callable[[int, StressLevel], Item]
+    spec: QuestionOptions, name: str, stresses: Sequence[str], usual: int, make: Callable[[int, StressLevel], Item]
 ) -> Questions:
     """Question n is the same however many are asked, so a smaller --subset is the start of a larger."""
     refused = {
@@ -69,7 +70,7 @@ def with_prompt(sample: Sample, prompt: Any, input_tokens: int | None = None) ->
     return msgspec.structs.replace(sample, request=request)
 
 
-def warmup_spec(spec: Spec) -> Spec:
+def warmup_spec(spec: GradedOptions) -> QuestionOptions:
     """For other questions of the same suite, so that a warm-up loads the encoders and caches nothing measured."""
     return replace(spec, seed=spec.seed + 2**32, subset=min(spec.warmup, _MOST_WARMUPS), stress=None)
 

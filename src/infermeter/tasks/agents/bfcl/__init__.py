@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from infermeter.spec import Spec
+from infermeter.spec.parts import QuestionOptions
 from infermeter.tasks.agents.bfcl import data
 from infermeter.tasks.agents.bfcl.matching import mismatch
 from infermeter.tasks.agents.suite import Case, Cases, Suite, World, drawn
@@ -30,7 +30,7 @@ class AnswerSheet(World):
         return "it made a call, though no function fits" if made else None
 
 
-def _cases(spec: Spec) -> Cases:
+def _cases(spec: QuestionOptions) -> Cases:
     path = data.locate(spec.dataset)
     files = data.files_in(path).items()
     return drawn([case for entry in files for case in data.read_subset(*entry, literals_as_text=True)], spec, path.name)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from statistics import mean
 
-from infermeter.spec import Spec
+from infermeter.spec.parts import QuestionOptions
 from infermeter.tasks.agents.bfcl import RULE, AnswerSheet, data
 from infermeter.tasks.agents.suite import Case, Cases, Suite, drawn
 
@@ -33,7 +33,7 @@ def scores(counts: Mapping[str, tuple[int, int]]) -> dict[str, float]:
     return {name: round(100 * share, 2) for name, share in figures.items()}
 
 
-def _cases(spec: Spec) -> Cases:
+def _cases(spec: QuestionOptions) -> Cases:
     """MLPerf sends Java's and JavaScript's own types, though the rules then accept only text."""
     path, sample = data.locate(spec.dataset), list[Case]()
     files = data.files_in(path)

@@ -3,7 +3,6 @@
 import functools
 import hashlib
 import itertools
-import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,8 +14,8 @@ import msgspec
 
 from infermeter.errors import InfermeterError
 from infermeter.model.episode import Sample
-from infermeter.spec import Spec
 from infermeter.spec.groups.suite import QUESTIONS_PER_CONTEXT
+from infermeter.spec.parts import QuestionOptions
 from infermeter.tasks.questions import Questions
 from infermeter.tasks.stress import StressLevel, strains
 from infermeter.tasks.suites import making
@@ -28,9 +27,7 @@ from infermeter.workloads.base import Workloads
 
 # Of each length, this is left for the chat template and the reply.
 RESERVED_TOKENS = 192
-_USUAL_LENGTHS = tuple(2**power for power in range(10, 16))
 _USUAL_DEPTHS = (0, 25, 50, 75, 100)
-_ENGINE_CONTEXT = 4096
 _VARIANTS = 3
 _MOST_TOKENS_HELD = 2**28
 _SENTENCES = 4096
@@ -115,7 +112,7 @@ class LongSuite:
             rule=rule, **more,
         )  # fmt: skip
 
-    def generate(self, spec: Spec) -> Questions:
+    def generate(self, spec: QuestionOptions) -> Questions:
         plot_of = functools.lru_cache(maxsize=8)(functools.partial(self._plot, spec))
         planted = hashlib.sha256(f"{self.preface} {self.form}".encode())
 
@@ -129,7 +126,7 @@ class LongSuite:
             key = msgspec.to_builtins(Key(context, tokens, depth, ask.answer))
             return Item(question=question, expected=ask.expected, category=ask.category, key=key)
 
-        lengths = lengths_of(spec)
+        lengths = spec.context_lengths
         usual = len(lengths) * len(spec.depths or _USUAL_DEPTHS) * _VARIANTS * QUESTIONS_PER_CONTEXT
         count = (spec.subset or usual) * len(spec.stress_levels)
         if (held := count * sum(lengths) // len(lengths)) > _MOST_TOKENS_HELD:
@@ -143,14 +140,14 @@ class LongSuite:
         questions = replace(questions, setting=setting)
         return replace(questions, sha256=questions.fingerprint())
 
-    def adapt(self, spec: Spec, salt: int, items: Mapping[int, Item], plain: Workloads) -> Workloads:
+    def adapt(self, spec: QuestionOptions, salt: int, items: Mapping[int, Item], plain: Workloads) -> Workloads:
         def make(tokenizer: Tokenizer | None) -> Workloads:
             prompts = dict(self._prompts(spec, salt, items, tokenizer))
 
             def rewrite(sample: Sample) -> Sample:
                 return making.with_prompt(sample, *prompts[sample.position])
 
-            lengths = lengths_of(spec)
+            lengths = spec.context_lengths
             span = " to ".join(map(shown_length, sorted({lengths[0], lengths[-1]})))
             info = msgspec.structs.replace(
                 plain.info,
@@ -163,20 +160,20 @@ class LongSuite:
 
         return Deferred(plain.measured, plain.warmup, plain.info, make=make)
 
-    def _cell(self, spec: Spec, context: int) -> tuple[int, int | None, int]:
+    def _cell(self, spec: QuestionOptions, context: int) -> tuple[int, int | None, int]:
         """The length changes fastest, so any first few contexts are spread over the grid."""
-        lengths, depths = lengths_of(spec), spec.depths or _USUAL_DEPTHS
+        lengths, depths = spec.context_lengths, spec.depths or _USUAL_DEPTHS
         turn, length = divmod(context, len(lengths))
         lap, depth = divmod(turn, len(depths))
         return lengths[length], depths[depth] if self.has_depth else None, (depth + lap) % _VARIANTS
 
-    def _plot(self, spec: Spec, context: int, strain: StressLevel) -> ContextPlan:
+    def _plot(self, spec: QuestionOptions, context: int, strain: StressLevel) -> ContextPlan:
         tokens, depth, variant = self._cell(spec, context)
         random = making.random_for(spec.seed, self.name, context)
         return self.plot(Setting(random, variant, tokens, (depth or 0) / 100, strain))
 
     def _prompts(
-        self, spec: Spec, salt: int, items: Mapping[int, Item], tokenizer: Tokenizer | None
+        self, spec: QuestionOptions, salt: int, items: Mapping[int, Item], tokenizer: Tokenizer | None
     ) -> Iterator[tuple[int, tuple[str, int]]]:
         """Each context opens with a mark of its own, so that only its later questions can find it in a cache."""
         levels, counter = strains(spec.stress, self.name, self.stresses), _TokenCounter(tokenizer, self.separator)
@@ -195,11 +192,6 @@ class LongSuite:
             body, cost = _fill(plot, room, making.random_for(spec.seed, "filler", context), counter)
             for index, ending, ending_cost in zip(samples, endings, ending_costs, strict=True):
                 yield index, (opening + self.separator.join(body) + ending, opening_cost + cost + ending_cost)
-
-
-def lengths_of(spec: Spec) -> tuple[int, ...]:
-    most = (spec.context or _ENGINE_CONTEXT) if spec.engine else math.inf
-    return spec.lengths or tuple(length for length in _USUAL_LENGTHS if length <= most) or _USUAL_LENGTHS[:1]
 
 
 def shown_length(tokens: int) -> str:

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from infermeter.errors import InfermeterError
-from infermeter.spec import Spec
+from infermeter.spec.parts import GradedOptions, QuestionOptions
 from infermeter.tasks.questions import Questions, load_questions
 from infermeter.tasks.stress import SIGNAL_TO_NOISE_DB, StressLevel, strains
 from infermeter.tasks.suites import making
@@ -57,7 +57,7 @@ _SENTENCES = (1, 2, 4)
 _PAUSE_S, _FULL_STOP_S = 0.08, 0.4
 
 
-def generate(spec: Spec) -> Questions:
+def generate(spec: QuestionOptions) -> Questions:
     if spec.dataset:
         return _recorded(spec)
 
@@ -80,7 +80,7 @@ def _item(text: str, audio: Part, seconds: float | None, category: str | None) -
     return Item(question=_INSTRUCTION, expected=text, category=category, key=seconds, worked="", media=[audio])
 
 
-def _recorded(spec: Spec) -> Questions:
+def _recorded(spec: QuestionOptions) -> Questions:
     levels = strains(spec.stress, NAME, _STRESSES)
     read = partial(_read, MediaReader(spec.dataset), bool(spec.stress))
     questions = load_questions(replace(TASK, generate=None, read=read), spec)
@@ -117,7 +117,7 @@ def _noisy(item: Item, strain: StressLevel, random: Random) -> Item:
     return msgspec.structs.replace(item, media=[audio_part(sound.as_wav(noisy, rate), "wav")])
 
 
-def adapt(spec: Spec, salt: int, items: Mapping[int, Item], plain: Workloads) -> Workloads:
+def adapt(spec: GradedOptions, salt: int, items: Mapping[int, Item], plain: Workloads) -> Workloads:
     own_route = (spec.api or (spec.url and ServerUrl.parse(spec.url[0]).api) or "transcriptions") == "transcriptions"
     if own_route and spec.output_tokens:
         raise InfermeterError("The transcriptions route has no limit on its reply, so it takes no --output-tokens.")

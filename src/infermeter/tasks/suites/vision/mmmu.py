@@ -9,7 +9,7 @@ from functools import partial
 from random import Random
 from string import ascii_uppercase
 
-from infermeter.spec import Spec
+from infermeter.spec.parts import QuestionOptions
 from infermeter.tasks import graders, multiple_choice
 from infermeter.tasks.grading.choices import lettered, letters_for
 from infermeter.tasks.grading.mentions import says
@@ -29,7 +29,7 @@ Psychology Public_Health Sociology
 _ASK_FOR_ANSWER = 'End your reply with "Answer:" and a single word, phrase or number.'
 
 
-def generate(spec: Spec) -> Questions:
+def generate(spec: QuestionOptions) -> Questions:
     return load_questions(replace(TASK, generate=None, read=partial(_read, MediaReader(spec.dataset))), spec)
 
 

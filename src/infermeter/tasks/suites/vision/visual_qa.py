@@ -6,8 +6,8 @@ from fractions import Fraction
 from functools import partial
 from random import Random
 
-from infermeter.spec import Spec
 from infermeter.spec.groups.agent import DIFFICULTIES
+from infermeter.spec.parts import GradedOptions, QuestionOptions
 from infermeter.tasks.grading import numbers
 from infermeter.tasks.grading.numerals import foreign_count
 from infermeter.tasks.grading.replies import before_follow_up
@@ -26,7 +26,7 @@ FORM = "Reply with only the number."
 _USUAL = 120
 
 
-def generate(spec: Spec) -> Questions:
+def generate(spec: QuestionOptions) -> Questions:
     def make(number: int, strain: StressLevel) -> Item:
         lap, index = divmod(number, len(SCENES))
         kind, difficulty = list(SCENES)[index], lap % len(DIFFICULTIES)
@@ -49,7 +49,7 @@ def worded(query: Query, strain: StressLevel, wording: Random, random: Random) -
     return strain.typos(phrase(query.phrase, strain.language, wording, **query.slots), random)
 
 
-def adapt(spec: Spec, salt: int, items: Mapping[int, Item], plain: Workloads) -> Workloads:
+def adapt(spec: GradedOptions, salt: int, items: Mapping[int, Item], plain: Workloads) -> Workloads:
     if not spec.warmup:
         return plain
     others = generate(making.warmup_spec(spec)).items.values()

@@ -19,10 +19,8 @@ FILE = "mlperf.json"
 _COUNTS = ("gen_len", "gen_num", "tokens_per_sample")
 
 
-def build(folder: RunFolder, analysis: Analysis, summary: Summary) -> Section | None:
+def build(folder: RunFolder, analysis: Analysis, summary: Summary) -> Section:
     workload = analysis.manifest.workload
-    if workload.kind != "mlperf":
-        return None
     result = read_result(folder.path) if (folder.path / FILE).exists() else _unjudged(workload)
     findings, checks = result.findings or [], result.checks or []
     summary.mlperf = msgspec.structs.replace(result, statement=_statement(result, checks), checks=None, findings=None)

@@ -33,7 +33,10 @@ def under_load(source: Path, rate: float, seconds: float) -> dict[str, float]:
 
 def start_up(source: Path) -> dict[str, float]:
     shortest = measure(source, "--requests", 2, "--output-tokens", 2)
-    return {"CPU of a run of two requests (ms)": 2 * shortest.cpu_us_per_request / 1e3}
+    return {
+        "Start-up, to the first request (ms)": 1e3 * shortest.start_up_s,
+        "CPU of a run of two requests (ms)": 2 * shortest.cpu_us_per_request / 1e3,
+    }
 
 
 def main() -> None:

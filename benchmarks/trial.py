@@ -33,6 +33,8 @@ class Result:
     # CPU time includes start-up and the report.
     cpu_us_per_token: float
     cpu_us_per_request: float
+    # From the command's start to the first arrival.
+    start_up_s: float
     # From the first arrival to the last token, and from then until the command has ended.
     load_s: float
     after_load_s: float
@@ -44,6 +46,7 @@ class Result:
 @dataclass(frozen=True)
 class _Spent:
     cpu_s: float
+    started_ns: int
     ended_ns: int
     peak_mb: float
     # Wall-clock nanoseconds, and the resident memory then.
@@ -81,7 +84,7 @@ def _server(log: Path, flags: Sequence[object]) -> Iterator[int]:
 
 
 def _run(command: list[str]) -> _Spent:
-    memory_mb = []
+    memory_mb, started_ns = [], time.time_ns()
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as client:
         while not (ended := os.wait4(client.pid, os.WNOHANG))[0]:
             pages = int(Path(f"/proc/{client.pid}/statm").read_text().split()[1])
@@ -90,7 +93,7 @@ def _run(command: list[str]) -> _Spent:
     _, status, usage = ended
     if status:
         raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), command)
-    return _Spent(usage.ru_utime + usage.ru_stime, time.time_ns(), usage.ru_maxrss * 1024 / 1e6, memory_mb)
+    return _Spent(usage.ru_utime + usage.ru_stime, started_ns, time.time_ns(), usage.ru_maxrss * 1024 / 1e6, memory_mb)
 
 
 def _compare(run: infermeter.Run, truth: dict[str, Any], spent: _Spent) -> Result:
@@ -110,6 +113,7 @@ def _compare(run: infermeter.Run, truth: dict[str, Any], spent: _Spent) -> Resul
         blurred_share=summary["timing"]["blurred_chunks"] / summary["timing"]["chunks"],
         cpu_us_per_token=spent.cpu_s * 1e6 / summary["output_tokens"],
         cpu_us_per_request=spent.cpu_s * 1e6 / len(said),
+        start_up_s=(arrived.min() - spent.started_ns) / 1e9,
         load_s=(last.max() - arrived.min()) / 1e9,
         after_load_s=(spent.ended_ns - last.max()) / 1e9,
         load_memory_mb=max(memory for instant, memory in spent.memory_mb if instant <= last.max()),

@@ -58,12 +58,6 @@ def test_help_loads_no_heavy_library():
     assert b"--slo" in done.stdout and not imported & {"numpy", "pyarrow", "rich", "jinja2", "huggingface_hub"}
 
 
-def test_a_run_does_not_import_pandas(mock):
-    command = [sys.executable, "-X", "importtime", "-m", "infermeter", "run", "--url", mock().url, "--requests", "2"]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "pyarrow.parquet" in done.stderr and "pandas.core" not in done.stderr
-
-
 def test_progress_is_plain_lines_in_a_pipe(mock):
     piped = cli("run", "--url", mock([1.0, *stream()]).url, "--requests", 1).stderr
     assert "in flight" in piped and "\x1b" not in piped

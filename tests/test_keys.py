@@ -105,10 +105,45 @@ def test_a_watch_and_a_judge_say_so_too(every_key, mock):
         ("h?api-version=1;code=K", "h?api-version=REDACTED-766a"),
         ("postgresql+psycopg://u:K@h/db", "postgresql+psycopg://REDACTED@h/db"),
         ("https://u:K@h/a&b=c", "https://REDACTED@h/a&b=c"),
+        ("https://h/sk-helicone-abcdefg-hijklmn/v1", "https://h/REDACTED/v1"),
+        ("h:8000/api-key/letmein/v1", "h:8000/api-key/REDACTED/v1"),
+        ("https://h/api/mcp/s/ZDk4MTIzNDU2Nzg5MDEy==/mcp", "https://h/api/mcp/s/REDACTED-583c/mcp"),
+        ("https://h/123e4567-e89b-12d3-a456-426614174000/v1", "https://h/REDACTED-986c/v1"),
     ],
 )
 def test_what_is_kept_of_a_url(written, stored):
     assert redaction.redact_url(written) == stored == redaction.redact_url(stored)
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "https://a1b2c3d4e5f6g7h8i9j0.example.org/v1/chat/completions",
+        "https://key/llama-3.1-70b-instruct/v1",
+        "https://h/openai/deployments/gpt4omini20240718prod/chat/completions",
+        "https://h/v1/projects/123456789012345678/locations/us-central1/endpoints/openapi",
+        "https://h/hf-inference/models/meta-llama/Meta-Llama-3-8B-Instruct/v1",
+        "https://h/sk-telecom/auth/openai/v1",
+        "https://h/o/m/resolve/0123456789abcdef0123456789abcdef01234567/m.gguf",
+    ],
+)
+def test_a_path_with_no_key_is_kept(url):
+    assert (redaction.redact_url(url), redaction.secrets_in_url(url)) == (url, [])
+
+
+def test_a_key_in_the_path_is_sent_and_must_be_given_again(mock):
+    server = mock()
+    one, other = (f"{server.url}/{account}0123456789abcdef/v1" for account in "ab")
+    runs = [infermeter.run(url=url, requests=2, out=name).folder for name, url in (("a", one), ("b", other))]
+    assert server.posts[0].path == "/a0123456789abcdef/v1/chat/completions"
+    assert len(json.loads(cli("leaderboard", *runs, "--json").stdout)["boards"][0]["systems"]) == 2
+    stored = json.loads(Path("a/manifest.json").read_text())["spec"]["url"]
+    assert "Replace REDACTED in --url" in cli("run", "--url", stored).stderr
+
+
+def test_a_server_with_no_list_is_named_without_the_key_in_its_path(mock):
+    done = cli("run", "--url", f"{mock(models=lambda request: [whole({}, 404)]).url}/key/{MARK}-1/v1")
+    assert "/key/REDACTED/v1/models answered HTTP 404" in done.stderr and MARK not in done.stderr
 
 
 def test_a_schema_and_ordinary_fields_are_kept_whole():
@@ -179,7 +214,9 @@ def planted(url):
     """A different key in every option that takes one."""
 
     def hiding(name):
-        return f"{url.replace('//', f'//me:{MARK}-{name}-login1@')}?code={MARK}-{name}%2B1&{MARK}-{name}-bare1"
+        origin = url.replace("//", f"//me:{MARK}-{name}-login1@")
+        path = f"/{MARK}{name}0in0the0path/v1" * (name != "proxy")
+        return f"{origin}{path}?code={MARK}-{name}%2B1&{MARK}-{name}-bare1"
 
     body = {
         "api_keys": [f"{MARK}-list1"],

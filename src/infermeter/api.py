@@ -6,7 +6,7 @@ Each calls its command, so that the two have the same options, defaults and refu
 import json
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import click
 
@@ -63,10 +63,11 @@ def sweep(
     of_command = {name: options.pop(name) for name in list(options) if name == "runs"}
     fixed, axes = canonical(options), _checked(grid)
     for name in (name for name in LISTED if fixed.get(name) is not None):
-        if not _is_list(fixed[name]):
-            fixed[name] = str(fixed[name])
+        if not _is_list(listed := fixed[name]):
+            fixed[name] = str(listed)
         elif name not in axes:
-            axes[name] = fixed.pop(name)
+            axes[name] = listed
+            del fixed[name]
     written = _written_axes(axes)
     return _call(
         sweep_command.command, fixed | of_command | {"grid": written}, spec_file=spec and os.fspath(spec), quiet=quiet
@@ -101,7 +102,7 @@ def _written(side: Any) -> str:
     return str(side.folder if isinstance(side, SavedResult) else side)
 
 
-def _is_list(value: object) -> bool:
+def _is_list(value: object) -> TypeGuard[Sequence[object]]:
     return isinstance(value, Sequence) and not isinstance(value, str)
 
 

@@ -26,6 +26,13 @@ SHORTEST_SECRET = 6
 # Up to the last @ of the authority. A colon with no port after it starts a password, whatever that holds.
 _LOGIN = re.compile(r"^\s*([\w+]+://)?+(?:[^/?#@\[:]*:(?!\d*(?:[/?#]|$))(?![^/?#]*@).*|[^/?#]*)@")
 _QUERY_PART = re.compile(r"(?<=[?&#])([\w.\[\]-]{1,40}=(?!=*(?:[&#]|$)))?([^&#]*)")
+# Some gateways and MCP servers take their key in the path.
+_PATH_PART = re.compile(r"(?<=[^:/]/)[^/]+")
+_BEFORE_A_NAME = {"deployments", "models", "endpoints", "serving-endpoints", "resolve"}
+_KEY_START = re.compile(r"(sk|pk|hf|gsk|xai|nvapi)[-_][\w-]{12}")
+_RANDOM = re.compile(
+    r"(?<![A-Za-z\d])(?:(?=\d*[A-Za-z])(?=[A-Za-z]*\d)[A-Za-z\d]{16}|[A-Za-z]{28})|[\da-f]{8}(?:-[\da-f]{4}){3}-", re.I
+)
 _URL = re.compile(r"[\w+]++://\S*|[\w.:-]++/[^\s?]*+\?\w+=\S*")
 # As in a connection string, or in JSON within a string.
 _ASSIGNMENT = re.compile(r'(?<![\w-])([\w-]++)(?:=|":\s*")([^\s";&]+)')
@@ -53,26 +60,55 @@ def is_redacted(secret: str) -> bool:
 
 
 def redact_url(url: str) -> str:
-    """The URL without its user, password and query values. Takes malformed URLs too."""
-    address, query = _split_query(_LOGIN.sub(lambda match: f"{match[1] or ''}{REDACTED}@", url))
-    return address + _QUERY_PART.sub(_redacted_part, query)
+    """The URL without its user, password, query values and any key in its path. Takes malformed URLs too."""
+    address, query = _split_query(without_login(url))
+    return _PATH_PART.sub(_redacted_in_path, address) + _QUERY_PART.sub(_redacted_part, query)
+
+
+def without_login(url: str) -> str:
+    return _LOGIN.sub(lambda match: f"{match[1] or ''}{REDACTED}@", url)
 
 
 def _redacted_part(part: re.Match[str]) -> str:
-    """16 bits of a hash give no key away, and tell `?deployment=a` from `?deployment=b` wherever runs are matched."""
     name, value = part[1] or "", part[2]
-    if not _may_be_key(part) or is_redacted(value):
-        return part[0]
-    mark = "" if is_secret_name(name) else f"-{hashlib.sha256(value.encode(errors='replace')).hexdigest()[:4]}"
-    return f"{name}{REDACTED}{mark}"
+    return name + _marked(value, is_key=is_secret_name(name)) if _may_be_key(part) else part[0]
+
+
+def _redacted_in_path(part: re.Match[str]) -> str:
+    return _marked(part[0], is_key=_is_key_in_path(part)) if _may_be_key_in_path(part) else part[0]
+
+
+def _marked(value: str, *, is_key: bool) -> str:
+    """16 bits of a hash give no key away, and tell `?deployment=a` from `?deployment=b` wherever runs are matched."""
+    if is_redacted(value):
+        return value
+    return REDACTED if is_key else f"{REDACTED}-{hashlib.sha256(value.encode(errors='replace')).hexdigest()[:4]}"
+
+
+def _part_before(part: re.Match[str]) -> str:
+    """Nothing for the first, which follows the host."""
+    start, slash, before = part.string[: part.start() - 1].rpartition("/")
+    return before if slash and not start.endswith(":/") else ""
+
+
+def _is_key_in_path(part: re.Match[str]) -> bool:
+    is_named = re.fullmatch(r"(api[-_]?)?(key|token|secret)s?", _part_before(part), re.I)
+    return bool(_KEY_START.match(part[0]) or (is_named and len(part[0]) >= SHORTEST_SECRET))
+
+
+def _may_be_key_in_path(part: re.Match[str]) -> bool:
+    is_random = _RANDOM.search(part[0]) and _part_before(part) not in _BEFORE_A_NAME
+    return bool(is_random or _is_key_in_path(part) or is_redacted(part[0]))
 
 
 def secrets_in_url(url: str) -> list[str]:
     """As they were written, and as a server reads them."""
     login = match[0].strip().removeprefix(match[1] or "")[:-1] if (match := _LOGIN.match(url)) else ""
-    parts = filter(_may_be_key, _QUERY_PART.finditer(_split_query(url[match.end() if match else 0 :])[1]))
+    address, query = _split_query(url[match.end() if match else 0 :])
+    parts = filter(_may_be_key, _QUERY_PART.finditer(query))
     user, _, password = login.partition(":")
     written = [password or user, *(_Name(part[2]) if _CHOOSING.fullmatch(part[1] or "") else part[2] for part in parts)]
+    written += [part[0] for part in _PATH_PART.finditer(address) if _may_be_key_in_path(part)]
     return [
         type(secret)(form) for secret in written if secret for form in {secret, unquote(secret), unquote_plus(secret)}
     ]

@@ -58,7 +58,7 @@ def _flags(name: str, option: Option, group: str, help: str | None) -> list[clic
     return [SpecFlag([written, name], group=group, brief=brief, help=help or option.help, **settings), *aliases]
 
 
-def given(flags: dict[str, Any]) -> dict[str, Any]:
+def given(flags: Mapping[str, object]) -> dict[str, object]:
     return {name: value for name, value in flags.items() if value is not None and value != ()}
 
 

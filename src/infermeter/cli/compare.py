@@ -104,10 +104,10 @@ def _gate(threshold: float | None, written: tuple[str, ...], strict: bool) -> "R
     return limits
 
 
-def _specs(files: tuple[str, ...], given: dict[str, Any]) -> list[Spec]:
+def _specs(files: tuple[str, ...], given: dict[str, object]) -> list[Spec]:
     from infermeter.spec.sources import build_spec
 
-    each = {name: given.pop(name) for name in _OF_A_SIDE if name in given}
+    each = {name: written for name in _OF_A_SIDE if isinstance(written := given.pop(name, None), tuple)}
     if len(files) > 1 or max(map(len, each.values()), default=0) != 2:
         raise InfermeterError("Name two runs, as in: compare runs/before runs/after. Or give --url or --serve twice.")
     if len(each.get("model", ())) == 2:  # Rows that name their own would make the two sides the same.

@@ -51,7 +51,7 @@ def command(file: str, only_schema: bool, as_json: bool, **flags: Any) -> None:
     click.echo(json.dumps({"file": str(path), "schema": str(beside)}) if as_json else said)
 
 
-def _server(given: dict[str, Any]) -> dict[str, Any]:
+def _server(given: dict[str, object]) -> dict[str, object]:
     spec = Spec.parse(given if given.keys() & {"url", "engine"} else {"url": "localhost:8000", **given})
     if any(redaction.redact_url(url) != url for url in spec.url):
         raise InfermeterError(
@@ -63,7 +63,7 @@ def _server(given: dict[str, Any]) -> dict[str, Any]:
     return server
 
 
-def _starter(path: Path, server: dict[str, Any]) -> str:
+def _starter(path: Path, server: dict[str, object]) -> str:
     import yaml
 
     lines = yaml.safe_dump(server, sort_keys=False, allow_unicode=True, width=2**16)

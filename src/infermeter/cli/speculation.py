@@ -92,7 +92,7 @@ def command(
     return study.show(done, as_json, met=all(row.speedup is not None for row in done.summary.loads))
 
 
-def _load_in(options: dict[str, Any]) -> tuple[str, str] | None:
+def _load_in(options: dict[str, object]) -> tuple[str, str] | None:
     return next(((kind, str(options[kind])) for kind in ("rate", "concurrency") if options.get(kind) is not None), None)
 
 

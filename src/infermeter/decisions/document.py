@@ -75,7 +75,7 @@ class DocumentPart:
         rest = [pair for pair in self._pairs() if pair[0].value not in names]
         return replace(self, node=yaml.MappingNode("", rest, self.node.start_mark))
 
-    def options(self) -> dict[str, Any]:
+    def options(self) -> dict[str, object]:
         """Options of `infermeter run`."""
         return sources.options_in(self._pairs(), self.loader, self.path)
 

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from urllib.parse import urlsplit
 
+import msgspec
+
 from infermeter.energy.curve import Trouble
 from infermeter.energy.parts import MeterPart, boundary_of
 from infermeter.energy.recording import MeterSeries, Recording
@@ -68,7 +70,8 @@ def _are_named(part: MeterPart, manifest: Manifest) -> bool:
     if part.meter.kind != "prometheus":
         return ":" in part.meter.meter
     # `Spec.of(manifest).meter` would raise if another meter of the run is of a package that is not installed here.
-    exporters = [MeterSource.parse(each) for each in manifest.spec.get("meter", ()) if each.startswith("prometheus:")]
+    written = msgspec.convert(manifest.spec.get("meter", []), list[str])
+    exporters = [MeterSource.parse(each) for each in written if each.startswith("prometheus:")]
     source = unique_names(exporters).get(part.meter.meter)
     by_setting = source is not None and ("gpu" in source.settings or "metric" in source.settings)
     return by_setting or ":" in (next(iter(part.traces)).source or "")

@@ -4,7 +4,6 @@ import bisect
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from infermeter.analysis.findings.tokens import LEAST_CONTEXT
 from infermeter.errors import InfermeterError
@@ -106,11 +105,11 @@ class Prompter:
             return text
         return text[: bisect.bisect(range(len(text)), _GPT_J_TOKENS, key=lambda n: len(tokenizer.ids(text[:n]))) - 1]
 
-    def _fields(self) -> dict[str, Any]:
+    def _fields(self) -> dict[str, object]:
         """Beyond OpenAI's own fields, only those that the server is known to take: others refuse them."""
         generation, kind = self.generation, self.server_kind
         sampled = generation.temperature > 0
-        fields: dict[str, Any] = {"temperature": generation.temperature, "top_p": 1}
+        fields: dict[str, object] = {"temperature": generation.temperature, "top_p": 1}
         if kind in ("vllm", "sglang"):
             fields |= {"min_tokens": generation.min_tokens, "top_k": -1 if sampled else 1}
             if generation.reasoning_effort and self.api == "completions" and self.reference is not False:

@@ -1,7 +1,7 @@
 """What a run was: its options, its server, its data and the machine that measured it."""
 
 import ipaddress
-from typing import Any, Literal, Self
+from typing import Literal, Self
 from urllib.parse import urlsplit
 
 import msgspec
@@ -163,7 +163,7 @@ class WorkloadInfo(msgspec.Struct, kw_only=True, omit_defaults=True):
     # What made the calls, if it was the user's own program.
     driven_by: Literal["agent", "harness"] | None = None
     # As stored. They are written with `note`, and read with `about` or the struct of one kind of workload.
-    details: dict[str, Any] = {}
+    details: dict[str, object] = {}
 
     @property
     def about(self) -> Details:
@@ -233,7 +233,7 @@ class Manifest(msgspec.Struct, kw_only=True):
     infermeter_version: str
     run_id: str
     created: str
-    spec: dict[str, Any]
+    spec: dict[str, object]
     server: ServerInfo
     # Those that shared the load with it.
     other_servers: list[ServerInfo] = []

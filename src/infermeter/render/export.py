@@ -30,7 +30,7 @@ def columns(names: Sequence[str]) -> list[str]:
     return [*_FIRST, *(name for name in names if name not in (*_FIRST, *_LEFT_OUT))]
 
 
-def as_jsonl(rows: Iterable[dict[str, Any]]) -> Iterator[bytes]:
+def as_jsonl(rows: Iterable[dict[str, object]]) -> Iterator[bytes]:
     for line in map(msgspec.json.Encoder().encode, rows):
         # Legal in JSON, but many readers take these for line ends.
         for separator in () if line.isascii() else ("\x85", "\u2028", "\u2029"):
@@ -38,14 +38,14 @@ def as_jsonl(rows: Iterable[dict[str, Any]]) -> Iterator[bytes]:
         yield line + b"\n"
 
 
-def as_json(rows: Iterable[dict[str, Any]]) -> Iterator[bytes]:
+def as_json(rows: Iterable[dict[str, object]]) -> Iterator[bytes]:
     yield b'{"requests":['
     for index, line in enumerate(as_jsonl(rows)):
         yield (b"," if index else b"") + line[:-1]
     yield b"]}\n"
 
 
-def as_csv(names: Sequence[str], rows: Iterable[dict[str, Any]]) -> Iterator[bytes]:
+def as_csv(names: Sequence[str], rows: Iterable[dict[str, object]]) -> Iterator[bytes]:
     yield _csv_line(names)
     for row in rows:
         yield _csv_line(map(_inert, row.values()))

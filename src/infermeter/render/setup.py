@@ -3,9 +3,9 @@
 import json
 import shlex
 from dataclasses import fields
-from typing import Any
 
 from infermeter.model.manifest import Manifest, WorkloadInfo
+from infermeter.redaction import redact_url
 from infermeter.spec import Spec, flag, options
 from infermeter.spec.options import without_secrets
 
@@ -21,7 +21,7 @@ def describe_server(manifest: Manifest) -> str:
         return f"the embedded engine (llama.cpp, {server.engine.weights})"
     if server.command:  # Its port is another each time.
         return server.command
-    named = [f"{s.url} ({s.kind})" if s.kind else s.url for s in (server, *manifest.other_servers)]
+    named = [redact_url(each.url) + (f" ({each.kind})" if each.kind else "") for each in manifest.servers]
     return ", ".join(named) + (f", through {proxy}" if (proxy := Spec.of(manifest).proxy) else "")
 
 
@@ -72,7 +72,7 @@ def repeat_command(manifest: Manifest) -> str:
     return shlex.join(["infermeter", "run", *written_flags(spec | {"serve": manifest.server.command})])
 
 
-def written_flags(spec: dict[str, Any]) -> list[str]:
+def written_flags(spec: dict[str, object]) -> list[str]:
     """The stored options that are not defaults, as the words of a command."""
     defaults = {field.name: field.default for field in fields(Spec)}
     words: list[str] = []
@@ -82,9 +82,9 @@ def written_flags(spec: dict[str, Any]) -> list[str]:
             continue
         if option.metavar is None:
             words += [flag(name)] if value else [flag(f"no_{name}")] * option.negatable
-        elif name == "header":
+        elif name == "header" and isinstance(value, dict):
             words += [word for header in value.items() for word in (flag(name), ": ".join(header))]
-        elif name == "tag":
+        elif name == "tag" and isinstance(value, dict):
             words += [word for pair in value.items() for word in (flag(name), "=".join(pair))]
         elif isinstance(value, dict):
             words += [flag(name), json.dumps(value, ensure_ascii=False)]

@@ -4,7 +4,7 @@ import contextlib
 import secrets
 from collections.abc import Callable
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -91,7 +91,7 @@ def execute(
         return stretch.run(pool, observer, ranked=ranked)
 
 
-def _resolved(ready: Prepared, measured: schedule.Schedule, salt: int) -> dict[str, Any]:
+def _resolved(ready: Prepared, measured: schedule.Schedule, salt: int) -> dict[str, object]:
     """The spec with every default that was decided for this run written out."""
     spec, server = ready.spec, ready.servers[0]
     resolved = spec.stored() | {

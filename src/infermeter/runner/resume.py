@@ -81,7 +81,7 @@ def resume(folder: RunFolder, given: Mapping[str, Any], progress: Progress) -> r
         return stretch.run(pool, None)
 
 
-def _spec_of(manifest: Manifest, given: dict[str, Any]) -> Spec:
+def _spec_of(manifest: Manifest, given: dict[str, object]) -> Spec:
     stored = manifest.spec
     if manifest.workload.prescribed:
         raise InfermeterError("By its benchmark's rules, this run is valid only in one piece. Run it again.")

@@ -1,7 +1,6 @@
 """A run's rows as a user gets them: records beside their metrics, shares and scores, in the order of the schedule."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -35,7 +34,7 @@ class ExportRows:
             raise InfermeterError(f"A run has no column {unknown[0]!r}. It has: {', '.join(self.names)}.")
         return pa.table({name: tables.take(self._column(name), self._order) for name in names})
 
-    def each(self, names: Sequence[str]) -> Iterator[dict[str, Any]]:
+    def each(self, names: Sequence[str]) -> Iterator[dict[str, object]]:
         """One at a time, so that only the texts of a few are held."""
         unset = pa.nulls(len(self._held))
         table = pa.table({name: unset if name in _TEXTS else self._column(name) for name in names}).combine_chunks()

@@ -2,7 +2,7 @@
 
 import base64
 import struct
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -20,7 +20,7 @@ class ToEmbed(msgspec.Struct):
     def texts(self) -> list[str]:
         return [self.input] if isinstance(self.input, str) else self.input
 
-    def answer(self) -> dict[str, Any]:
+    def answer(self) -> dict[str, object]:
         numbers = [(-1) ** index * self.dimensions**-0.5 for index in range(self.dimensions)]
         packed = base64.b64encode(struct.pack(f"<{len(numbers)}f", *numbers)).decode()
         vector = msgspec.Raw(msgspec.json.encode(packed if self.encoding_format == "base64" else numbers))
@@ -39,6 +39,6 @@ class ToRank(msgspec.Struct):
         """The query is read with each document."""
         return [f"{self.query} {document}" for document in self.documents]
 
-    def answer(self) -> dict[str, Any]:
+    def answer(self) -> dict[str, object]:
         indices = range(len(self.documents))[: self.top_n]
         return {"results": [{"index": index, "relevance_score": 1 / (1 + index)} for index in indices]}

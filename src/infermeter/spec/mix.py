@@ -60,7 +60,7 @@ def _part(name: str, given: Mapping[Any, Any], table: Mapping[str, Option]) -> M
     return MixPart(name, parsed.pop("weight", 1.0), parsed)
 
 
-def store_mix(parts: tuple[MixPart, ...], table: Mapping[str, Option]) -> dict[str, Any]:
+def store_mix(parts: tuple[MixPart, ...], table: Mapping[str, Option]) -> dict[str, object]:
     return {
         part.name: {"weight": part.weight} | {name: table[name].store(value) for name, value in part.options.items()}
         for part in parts

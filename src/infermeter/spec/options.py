@@ -52,7 +52,7 @@ class Spec(parts.RunOptions):
         """A run's options, to be read and never run: they are not checked, and their secrets are redacted."""
         return _StoredSpec(manifest.spec)
 
-    def stored(self) -> dict[str, Any]:
+    def stored(self) -> dict[str, object]:
         """The options as JSON values that `parse` accepts, without secrets."""
         given = {name: option for name, option in options().items() if getattr(self, name) is not None}
         stored = {name: option.store(getattr(self, name)) for name, option in given.items()}
@@ -98,7 +98,7 @@ def outside_of_work() -> set[str]:
     return options().keys() - _OF_QUESTIONS - load.LoadOptions.table().keys()
 
 
-def without_secrets(stored: Mapping[str, Any]) -> dict[str, Any]:
+def without_secrets(stored: Mapping[str, Any]) -> dict[str, object]:
     """Stored options as they would be stored now: a folder may hold more of a URL or a body than that."""
     table, kept = options(), dict(stored)
     for name in stored.keys() & table.keys():
@@ -119,15 +119,15 @@ def parse_each(given: Mapping[str, Any]) -> dict[str, Any]:
     return parsed
 
 
-def stated(given: Mapping[str, Any]) -> dict[str, Any]:
+def stated(given: Mapping[str, Any]) -> dict[str, object]:
     """Those of some flags or arguments that have a value."""
     return {name: value for name, value in canonical(given).items() if value is not None}
 
 
-def canonical(given: Mapping[str, Any]) -> dict[str, Any]:
+def canonical(given: Mapping[str, Any]) -> dict[str, object]:
     """The same options under their own names, with aliases and dashes resolved."""
     names = {alias: name for name, option in options().items() for alias in (name, *option.aliases)}
-    renamed: dict[str, Any] = {}
+    renamed: dict[str, object] = {}
     for key, value in given.items():
         name = names.get(str(key).replace("-", "_"))
         if name is None:

@@ -65,15 +65,15 @@ def build_spec(file: str | os.PathLike[str] | None, given: Mapping[str, Any]) ->
     return replace(spec, tag=tags(base["tag"]) | dict(spec.tag)) if base.get("tag") and spec.tag else spec
 
 
-def read_spec_file(path: Path) -> dict[str, Any]:
+def read_spec_file(path: Path) -> dict[str, object]:
     """The file's options, each checked, with paths taken from the file's own folder."""
     with reading(path) as (root, loader):
         return options_in(root.value, loader, path)
 
 
-def options_in(pairs: Iterable[tuple[yaml.Node, yaml.Node]], loader: yaml.SafeLoader, path: Path) -> dict[str, Any]:
+def options_in(pairs: Iterable[tuple[yaml.Node, yaml.Node]], loader: yaml.SafeLoader, path: Path) -> dict[str, object]:
     """The same for the entries of one mapping, which may be a part of a larger file."""
-    given: dict[str, Any] = {}
+    given: dict[str, object] = {}
     for key, node in pairs:
         with _at(path, key):
             if key.value.strip().replace("-", "_") == KEY_VARIABLE:
@@ -186,7 +186,7 @@ def _named(key: str, otherwise: str) -> str:
     return f"'{key}'" if _PLAIN_NAME.fullmatch(key) and not has_value else otherwise
 
 
-def _add_key(given: dict[str, Any], variable: yaml.Node) -> None:
+def _add_key(given: dict[str, object], variable: yaml.Node) -> None:
     if "api_key" in given:
         raise InfermeterError(f"Give api_key or {KEY_VARIABLE}, not both.")
     if variable.tag == _NULL:
@@ -196,7 +196,7 @@ def _add_key(given: dict[str, Any], variable: yaml.Node) -> None:
     given["api_key"] = key
 
 
-def _add_option(given: dict[str, Any], key: str, node: yaml.Node, loader: yaml.SafeLoader, folder: Path) -> None:
+def _add_option(given: dict[str, object], key: str, node: yaml.Node, loader: yaml.SafeLoader, folder: Path) -> None:
     try:
         [name] = canonical({key: None})
     except InfermeterError:

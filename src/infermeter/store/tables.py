@@ -17,11 +17,8 @@ import pyarrow.parquet as pq
 from infermeter.model.manifest import Outcome
 from infermeter.model.records import RECORD_LOST, RequestRecord
 from infermeter.store import parquet, shelf
-from infermeter.store.arrow import leave_pandas_alone
 from infermeter.store.folder import RunFolder
 from infermeter.store.log import ENDED, SENT, LogReader
-
-leave_pandas_alone()
 
 T = TypeVar("T")
 _BLOCK_BYTES = 8 * 2**20
@@ -50,7 +47,7 @@ assert isinstance(_RECORD, msgspec.inspect.StructType)
 SCHEMA = pa.schema([(field.name, _arrow_type(field.type)) for field in _RECORD.fields])
 _PACKED = {field.name for field in _RECORD.fields if isinstance(field.type, msgspec.inspect.BytesType)}
 REQUIRED = [field.name for field in _RECORD.fields if field.required]
-_DEFAULTS: dict[str, Any] = {
+_DEFAULTS: dict[str, object] = {
     field.name: [] if field.default_factory is list or field.name in _PACKED else field.default
     for field in _RECORD.fields
     if not field.required
@@ -276,7 +273,7 @@ def last_places(records: pa.Table) -> Any:
 
 def read_rows(path: Path, indices: Sequence[int], columns: Sequence[str]) -> list[dict[str, Any]]:
     """A few rows by their place in the file. Only the groups that hold them are read."""
-    rows: dict[int, dict[str, Any]] = {}
+    rows: dict[int, dict[str, object]] = {}
     wanted = np.unique(np.array(indices, np.int64))
     with parquet.reading(path) as file:
         sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
@@ -290,7 +287,7 @@ def read_rows(path: Path, indices: Sequence[int], columns: Sequence[str]) -> lis
     return [rows[index] for index in indices]
 
 
-def read_in_order(paths: Sequence[Path], indices: Any, columns: Sequence[str]) -> Iterator[dict[str, Any]]:
+def read_in_order(paths: Sequence[Path], indices: Any, columns: Sequence[str]) -> Iterator[dict[str, object]]:
     """The rows at those `indices`, which count on from one file to the next. Each file is read only once."""
     turns = np.full(1 + np.max(indices, initial=-1), -1)
     turns[indices] = np.arange(len(indices))

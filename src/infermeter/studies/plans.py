@@ -26,13 +26,13 @@ def read(folder: RunFolder, file: str, kind: type[T]) -> T | None:
     return None
 
 
-def stored_options(spec: Spec, without: Collection[str] = ()) -> dict[str, Any]:
+def stored_options(spec: Spec, without: Collection[str] = ()) -> dict[str, object]:
     """As they will be read back from JSON."""
     kept = {name: value for name, value in spec.stored().items() if name not in (*_ALWAYS_FREE, *without)}
     return _withheld(msgspec.json.decode(msgspec.json.encode(kept)))
 
 
-def _withheld(options: Mapping[str, Any]) -> dict[str, Any]:
+def _withheld(options: Mapping[str, Any]) -> dict[str, object]:
     """Of a hidden test's texts only a mark is kept, which shows when one has changed."""
     texts = {name: options[name] for name in HIDDEN_TEXTS if options.get("hidden") and options.get(name)}
     marks = {name: hashlib.sha256(text.encode(errors="replace")).hexdigest()[:8] for name, text in texts.items()}

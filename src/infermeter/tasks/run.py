@@ -151,11 +151,11 @@ def read_texts(folder: RunFolder, manifest: Manifest, conversation: bool) -> Ite
         return None
     rows = tables.read_table(folder.requests, ["episode", "turn"])
     if not conversation:
-        return (row["text"] for row in tables.read_in_order([folder.requests], tables.last_places(rows), ["text"]))
+        return (str(row["text"]) for row in tables.read_in_order([folder.requests], tables.last_places(rows), ["text"]))
     order = np.lexsort((rows["turn"].to_numpy(), rows["episode"].to_numpy()))
     turns = tables.read_in_order([folder.requests], order, ["episode", "text"])
     return (
-        TURN_BREAK.join(without_reasoning(row["text"]).replace(TURN_BREAK, " ") for row in episode)
+        TURN_BREAK.join(without_reasoning(str(row["text"])).replace(TURN_BREAK, " ") for row in episode)
         for _, episode in itertools.groupby(turns, lambda row: row["episode"])
     )
 

@@ -1,7 +1,6 @@
 """Turns a task's questions into the requests of a run."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -31,7 +30,7 @@ class QuestionWorkload:
         self._outputs, self._seed = spec.output_tokens, spec.seed
         base_model = (spec.api or (spec.url and ServerUrl.parse(spec.url[0]).api)) == "completions"
         self.greedy = spec.is_greedy
-        fields: dict[str, Any] = {"temperature": GREEDY} if self.greedy else {}
+        fields: dict[str, object] = {"temperature": GREEDY} if self.greedy else {}
         if base_model:
             fields["stop"] = [stop for stop in _NEXT_QUESTION if _labelled(items, stop.strip())] or None
         self.samples = []

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from infermeter.errors import InfermeterError, reason
+from infermeter.redaction import redact_url
 from infermeter.spec.groups.server import ServerOptions
 from infermeter.wire.compression import Decompressor
 from infermeter.wire.deadline import hanging_up
@@ -79,7 +80,7 @@ class Contact:
                 response = connection.getresponse()
                 return response.status, _read(response), address
         except (OSError, http.client.HTTPException, ReplyError) as error:
-            where = self.url.origin + path.partition("?")[0]
+            where = redact_url(self.url.origin + path.partition("?")[0])
             raise NoResponseError(f"{where} gave no HTTP response ({reason(error).strip()[:200]}).") from None
         finally:
             connection.close()

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from infermeter.errors import InfermeterError
 from infermeter.model.episode import PromptForm
 from infermeter.model.manifest import ServerInfo
+from infermeter.redaction import redact_url
 from infermeter.spec.groups.server import ServerOptions
 from infermeter.spec.parts import ClientOptions
 from infermeter.wire import dialects, identity, models
@@ -126,7 +127,7 @@ def discover(
     endpoint = Endpoint(
         address, target, headers, api, settings, extra_body, credentials.scrub, credentials.held_back, limit
     )
-    info = ServerInfo(url=credentials.scrub(url.origin + path), model=model, api=name, kind=dialect.kind)
+    info = ServerInfo(url=credentials.scrub(redact_url(url.origin + path)), model=model, api=name, kind=dialect.kind)
     info.listed = {name: credentials.scrub(value) for name, value in identity.listed(listing).items()}
     ids = [entry["id"] for entry in listed]
     return Server(
@@ -200,7 +201,7 @@ def _list_models(
         if listed := models.parse_list(body) if status == 200 else []:
             return address, base, listed
         cause = credentials.scrub(error_text(body))[:300].rstrip(".")
-        answer = f"{url.origin}{base}{route} answered HTTP {status}: {cause}."
+        answer = f"{redact_url(url.origin + base)}{route} answered HTTP {status}: {cause}."
         if status == 407:
             raise InfermeterError(
                 f"{answer} Give the proxy's user and password: --proxy http://USER:PASSWORD@HOST:PORT"

@@ -1,7 +1,6 @@
 """What a row asks for beside its prompt: its own model, and more of the body."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -27,7 +26,7 @@ def with_own_fields(row: Row, request: Request, spec: WorkloadOptions, column: s
     used = {row.column(name) for name in left_out + ["model"] * (spec.row_models is False)}
     row = Row(row.where, {name: value for name, value in row.fields.items() if name not in used}, row.conventions)
     body = _extra_body(row)
-    fields: dict[str, Any] = {name: row.number(name) for name in _NUMBERS if row.get(name) is not None}
+    fields: dict[str, object] = {name: row.number(name) for name in _NUMBERS if row.get(name) is not None}
     for name, lowest in _WHOLE_NUMBERS.items():
         if row.get(name) is not None:
             fields[name] = row.whole(name, lowest=lowest, highest=2**53)

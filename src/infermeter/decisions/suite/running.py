@@ -3,7 +3,6 @@
 import itertools
 import os
 import shlex
-from typing import Any
 
 import msgspec
 
@@ -30,7 +29,7 @@ from infermeter.studies.session import Session, Stopped
 class _Begun(msgspec.Struct):
     system: str
     task: str
-    spec: dict[str, Any]
+    spec: dict[str, object]
 
 
 class _Stored(msgspec.Struct):
@@ -87,11 +86,11 @@ def _read_stored(folder: RunFolder, plan: SuitePlan) -> _Stored:
     return stored
 
 
-def _options(spec: Spec) -> dict[str, Any]:
+def _options(spec: Spec) -> dict[str, object]:
     """Paths are made absolute, since the suite may be taken up from another folder."""
     stored = plans.stored_options(spec)
-    paths = [name for name, option in options().items() if option.is_path and isinstance(stored.get(name), str)]
-    return stored | {name: os.path.realpath(stored[name]) for name in paths if os.path.exists(stored[name])}  # noqa: PTH110
+    paths = {name: str(stored[name]) for name, option in options().items() if option.is_path and name in stored}
+    return stored | {name: os.path.realpath(path) for name, path in paths.items() if os.path.exists(path)}  # noqa: PTH110
 
 
 def _make(session: Session, planned: Planned, stored: _Stored) -> None:

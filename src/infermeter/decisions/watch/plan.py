@@ -80,5 +80,5 @@ def _specs(defaults: Mapping[str, Any], endpoint: DocumentPart, cap: float | Non
         raise endpoint.error(f"{endpoint.name}: {error}") from None
 
 
-def _without(options: Mapping[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
+def _without(options: Mapping[str, Any], names: tuple[str, ...]) -> dict[str, object]:
     return {name: value for name, value in options.items() if name not in names}

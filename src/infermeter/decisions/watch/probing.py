@@ -16,7 +16,7 @@ from infermeter.model.manifest import ServerInfo
 from infermeter.model.metrics import PER_USER
 from infermeter.model.prices import Tariff
 from infermeter.model.records import RequestRecord
-from infermeter.redaction import REDACTED, is_secret_name
+from infermeter.redaction import REDACTED, is_secret_name, without_login
 from infermeter.render.text import printable
 from infermeter.spec import Role, Spec, with_role
 from infermeter.spec.prices import RUNNING_PRICES, TOKEN_PRICES, written_price
@@ -33,12 +33,13 @@ _OF_PROBE_IF_GIVEN = sorted(
 
 
 def signature(spec: Spec) -> str:
-    """It changes with a query's values, which are never stored, except those that are named like keys."""
+    """It changes with the URL's path and a query's values, also those never stored, but not those named like keys."""
     stored = spec.stored()
-    if spec.url and "?" in spec.url[0]:
-        pairs = [pair.partition("=") for pair in spec.url[0].partition("?")[2].split("&")]
+    if spec.url:
+        address, mark, written = without_login(spec.url[0]).partition("?")
+        pairs = [pair.partition("=") for pair in written.split("&") if mark]
         query = "&".join(name + equals + (REDACTED if is_secret_name(name) else value) for name, equals, value in pairs)
-        stored["url"] = f"{stored['url'].partition('?')[0]}?{query}"
+        stored["url"] = address + mark + query
     defaults = Spec().stored()
     changed = [(name, stored.get(name)) for name in _OF_PROBE_IF_GIVEN if stored.get(name) != defaults.get(name)]
     return hashlib.sha256(repr([*map(stored.get, _OF_PROBE), *changed]).encode()).hexdigest()[:12]

@@ -12,6 +12,7 @@ import httpx2
 
 from infermeter.energy.meters.base import MeterError
 from infermeter.errors import reason
+from infermeter.redaction import redact_url
 from infermeter.spec.meters import MeterSource
 from infermeter.wire.deadline import hanging_up
 
@@ -61,7 +62,8 @@ class Site:
         if (status := response.status_code) in (401, 403):  # A BMC locks the account after a few more tries.
             raise MeterError(f"it refused the login (HTTP {status}); {self._login_advice}", final=True)
         if status != 200:
-            raise (NotFound if status == 404 else MeterError)(f"it answered HTTP {status} for {path.partition('?')[0]}")
+            shown = redact_url(url.partition("?")[0]).removeprefix(self._origin)
+            raise (NotFound if status == 404 else MeterError)(f"it answered HTTP {status} for {shown}")
         return bytes(body)
 
 

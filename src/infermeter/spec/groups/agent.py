@@ -23,7 +23,7 @@ def runs_tools(name: str | None) -> bool:
 
 def has_episodes(manifest: Manifest) -> bool:
     """Whether a task is an agent's whole episode, and not one reply."""
-    return runs_tools(manifest.spec.get("task")) or bool(manifest.workload.driven_by)
+    return runs_tools(str(manifest.spec.get("task"))) or bool(manifest.workload.driven_by)
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)

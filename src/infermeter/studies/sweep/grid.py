@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from infermeter import redaction
 from infermeter.errors import InfermeterError
@@ -26,13 +26,14 @@ _BODY = "extra_body."
 _SAME_WORK = ("trace_speed", "batch_size", *with_role(Role.SAME_WORK, Role.GRADING, Role.GATE))
 _WORK_IN_BODY = ("max_tokens", "max_completion_tokens", "min_tokens", "n", "ignore_eos")
 
-Axes = dict[str, list[Any]]
+Axes = dict[str, list[object]]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class GridPoint:
     # The varied options, as they may be stored and shown.
-    settings: dict[str, Any]
+    settings: dict[str, object]
     spec: Spec
     # --serve with the grid's names still in it.
     command: str | None = None
@@ -92,13 +93,13 @@ def _typed(name: str, written: str) -> Any:
 
 def read_axes(
     given: Mapping[str, Any], grids: Sequence[str], spec_file: str | None = None
-) -> tuple[dict[str, Any], Axes]:
+) -> tuple[dict[str, object], Axes]:
     """Parts the options into those that stay the same and those that vary."""
     fixed, axes = canonical(given), {}
     in_command = _names_in_command(spec_file, fixed)
     for name in LISTED:
         written = fixed.get(name, ())
-        lists = [split(name, text) for text in ([written] if isinstance(written, str) else written)]
+        lists = [split(name, str(text)) for text in (written if isinstance(written, list | tuple) else [written])]
         if any(len(values) > 1 for values in lists):
             if len(lists) > 1:
                 raise InfermeterError("Give one --url with a list to compare servers, or repeat it to share a load.")
@@ -148,7 +149,7 @@ def points(spec_file: str | None, fixed: Mapping[str, Any], axes: Axes) -> list[
     return every_point
 
 
-def combinations(axes: Axes, needed: Iterable[str], most: int, called: str) -> list[dict[str, Any]]:
+def combinations(axes: Mapping[str, Sequence[T]], needed: Iterable[str], most: int, called: str) -> list[dict[str, T]]:
     """`needed` are the names that must have values, and `called` is what a message calls the combinations."""
     if missing := [name for name in needed if name not in axes]:
         raise InfermeterError(f"{{{missing[0]}}} has no values. Give --grid {missing[0]}=A,B.")
@@ -169,8 +170,10 @@ def _tell_apart(every_point: list[GridPoint], each: Sequence[Mapping[str, object
                     point.settings[name] = f"{shown} #{index + 1}"
 
 
-def _point(spec_file: str | None, fixed: Mapping[str, Any], chosen: dict[str, Any], in_command: list[str]) -> GridPoint:
-    filled, fixed = {name: chosen[name] for name in in_command}, dict(fixed)
+def _point(
+    spec_file: str | None, fixed: Mapping[str, Any], chosen: dict[str, object], in_command: list[str]
+) -> GridPoint:
+    filled, fixed = {name: str(chosen[name]) for name in in_command}, dict(fixed)
     if (gpus_from := take_gpus_name(fixed)) and gpus_from not in filled:
         raise InfermeterError(f"--gpus takes {{{gpus_from}}} from --serve, which has no such name.")
     given = {
@@ -189,7 +192,7 @@ def _point(spec_file: str | None, fixed: Mapping[str, Any], chosen: dict[str, An
     return GridPoint(settings, spec)
 
 
-def take_gpus_name(given: dict[str, Any]) -> str | None:
+def take_gpus_name(given: dict[str, object]) -> str | None:
     """The name in `--gpus '{NAME}'`, which then leaves the options."""
     if match := re.fullmatch(r"\{(.+)\}", str(given.get("gpus"))):
         del given["gpus"]

@@ -3,7 +3,6 @@
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import msgspec
 
@@ -30,7 +29,7 @@ class _Plan(msgspec.Struct):
 
     format_version: int
     varied: list[str]
-    spec: dict[str, Any]
+    spec: dict[str, object]
 
 
 def sweep(points: Sequence[GridPoint], repeats: int, *, quiet: bool = False) -> output.StudyResult[sweep_summary.Sweep]:
@@ -67,7 +66,7 @@ def _plan(point: GridPoint) -> _Plan:
         shared["gpus"] = point.gpus_from
         if "hourly" in (price := point.spec.price or {}):
             shared["price"] = written_price({**price, "hourly": round(price["hourly"] / (point.spec.gpus or 1), 9)})
-    if body := shared.get("extra_body"):
+    if isinstance(body := shared.get("extra_body"), dict):
         shared["extra_body"] = {
             name: value for name, value in body.items() if f"extra_body.{name}" not in point.settings
         }

@@ -43,4 +43,6 @@ def read_grid(spec: Spec, grids: Sequence[str], gpus_from: str | None = None) ->
             raise InfermeterError(f"--serve has no {{{name}}} for --grid to fill.{did_you_mean(name, command.names)}")
         axes[name] = grid_values(name, written)
     each = combinations(axes, filter(None, [*command.names, gpus_from]), _MOST, "configurations")
-    return Grid(spec, [GridPoint(settings, fill_command(spec, settings, gpus_from)) for settings in each], gpus_from)
+    return Grid(
+        spec, [GridPoint(dict(settings), fill_command(spec, settings, gpus_from)) for settings in each], gpus_from
+    )

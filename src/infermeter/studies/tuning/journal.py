@@ -1,7 +1,5 @@
 """tuning.json: what all configurations share, and how far each has come. Nothing in it is run, or is a path."""
 
-from typing import Any
-
 import msgspec
 
 from infermeter.model.manifest import FORMAT_VERSION
@@ -27,7 +25,7 @@ class TuningEntry(msgspec.Struct, omit_defaults=True):
 
 class TuningJournal(msgspec.Struct):
     format_version: int
-    shared: dict[str, Any]
+    shared: dict[str, object]
     # By their folders.
     entries: dict[str, TuningEntry] = {}
 

@@ -167,7 +167,7 @@ def _row(
     ends = [candidate.merit(end) if 0 < end < math.inf else None for end in (pace.low, pace.high)]
     quality, searched = candidate.graded and candidate.graded.quality, candidate.capacity
     return Configuration(
-        settings=candidate.point.settings,
+        settings={name: str(value) for name, value in candidate.point.settings.items()},
         command=str(candidate.spec.serve),
         capacity=searched.capacity if searched else Ends(),
         folder=candidate.folder.path.name,

@@ -48,7 +48,7 @@ def main() -> None:
     leave(0)
 
 
-def _import_the_assumed(names: dict[str, Any]) -> None:
+def _import_the_assumed(names: dict[str, object]) -> None:
     for name in _ASSUMED:
         exec(f"from {name} import *", names)
     names.update({name: builtins.__import__(name) for name in _ASSUMED})

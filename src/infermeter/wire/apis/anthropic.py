@@ -31,12 +31,12 @@ class _Block(msgspec.Struct, gc=False):
     stop_reason: str | None = None
 
 
-class _Event(msgspec.Struct, gc=False):
+class _MessageEvent(msgspec.Struct, gc=False):
     """An event, or a whole message."""
 
     type: str | None = None
     index: int = 0
-    message: "_Event | str | None" = None
+    message: "_MessageEvent | str | None" = None
     content: list[_Block] | None = None
     content_block: _Block | None = None
     delta: _Block | None = None
@@ -96,7 +96,7 @@ class Messages(Api):
                 if piece:
                     reply.blocks.extend(event.index, name, piece)
             reply.add_chunk(delta.text, delta.thinking, bool(delta.partial_json))
-        _read_end(event.message if isinstance(event.message, _Event) else event, reply)
+        _read_end(event.message if isinstance(event.message, _MessageEvent) else event, reply)
         reply.ended = event.type == "message_stop"
 
     def read_body(self, data: bytes, reply: Reply) -> None:
@@ -121,14 +121,14 @@ def _goes_back(block: chat.Json) -> bool:
     return kind in (*_THINKING, "tool_use") or (kind == "text" and bool((block.get("text") or "").strip()))
 
 
-def _decode(data: bytes) -> _Event:
-    event = decode(data, _Event)
+def _decode(data: bytes) -> _MessageEvent:
+    event = decode(data, _MessageEvent)
     if event.error or event.type == "error":
         raise ReplyError("server_error", error_text(data))
     return event
 
 
-def _read_end(event: _Event, reply: Reply) -> None:
+def _read_end(event: _MessageEvent, reply: Reply) -> None:
     if usage := event.usage:
         # The input comes in three parts, and a later event may replace any of them.
         parts = reply.input_parts

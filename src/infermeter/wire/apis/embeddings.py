@@ -18,13 +18,13 @@ from infermeter.wire.reply import Reply, ReplyError
 _Numbers = list[float | list[float | None] | None]
 
 
-class _Item(msgspec.Struct, gc=False):
+class _Embedding(msgspec.Struct, gc=False):
     index: int | None = None
     embedding: _Numbers | str | None = None
 
 
-class _Body(msgspec.Struct, gc=False):
-    data: list[_Item] | None = None
+class _Embeddings(msgspec.Struct, gc=False):
+    data: list[_Embedding] | None = None
     usage: Usage | None = None
     error: Any = None
 
@@ -62,7 +62,7 @@ class Embeddings(Batched):
         return {"model": settings.model, "input": request.batch, "encoding_format": "base64"}
 
     def read_body(self, data: bytes, reply: Reply) -> None:
-        body = _Body(decode(data, list[_Item])) if is_list(data) else decode(data, _Body)
+        body = _Embeddings(decode(data, list[_Embedding])) if is_list(data) else decode(data, _Embeddings)
         if body.error:
             raise ReplyError("server_error", error_text(data))
         self.count(body.usage, reply)

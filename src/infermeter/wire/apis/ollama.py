@@ -18,13 +18,13 @@ _OPTIONS = {name: name for name in ("temperature", "top_p", "seed", "stop", "fre
 _OPTIONS["max_tokens"] = "num_predict"
 
 
-class _Function(msgspec.Struct, gc=False):
+class _CalledFunction(msgspec.Struct, gc=False):
     name: str = ""
     arguments: Any = None
 
 
 class _Call(msgspec.Struct, gc=False):
-    function: _Function
+    function: _CalledFunction
     id: str = ""
 
 

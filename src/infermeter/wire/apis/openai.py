@@ -39,7 +39,7 @@ class _Groq(msgspec.Struct, gc=False):
     error: str | None = None
 
 
-class _Event(msgspec.Struct, gc=False):
+class _Chunk(msgspec.Struct, gc=False):
     choices: list[_Choice] | None = None
     usage: Usage | None = None
     x_groq: _Groq | None = None
@@ -51,7 +51,7 @@ class _Event(msgspec.Struct, gc=False):
     service_tier: str | None = None
 
 
-_decode = msgspec.json.Decoder(_Event).decode
+_decode = msgspec.json.Decoder(_Chunk).decode
 
 
 class _OpenAI(Api):
@@ -64,7 +64,7 @@ class _OpenAI(Api):
             if data.strip() == b"[DONE]":
                 reply.ended = True
                 return
-            event = decode_leniently(data, _Event)
+            event = decode_leniently(data, _Chunk)
         if event.error or event.object == "error":
             raise ReplyError("server_error", error_text(data))
         finish = None
@@ -157,7 +157,7 @@ def _read_delta(delta: _Delta, plain: str | None, reply: Reply) -> None:
     reply.add_chunk(text or delta.refusal or plain, thought, called)
 
 
-def _finish(reason: str | None, event: _Event, reply: Reply) -> None:
+def _finish(reason: str | None, event: _Chunk, reply: Reply) -> None:
     """A stream's usage comes after its finish reason, so a failure waits for it."""
     try:
         if reason and not reply.failure:
@@ -168,7 +168,7 @@ def _finish(reason: str | None, event: _Event, reply: Reply) -> None:
         raise reply.failure
 
 
-def _read_figures(event: _Event, reply: Reply) -> None:
+def _read_figures(event: _Chunk, reply: Reply) -> None:
     groq = event.x_groq or _Groq()
     if groq.error:
         raise ReplyError("server_error", groq.error)

@@ -20,7 +20,7 @@ _Empty = Literal[""] | None
 _T = TypeVar("_T")
 
 
-class _Delta(msgspec.Struct, gc=False, kw_only=True):
+class _PlainDelta(msgspec.Struct, gc=False, kw_only=True):
     refusal: None = None
     tool_calls: None = None
     reasoning_details: tuple[()] | None = None
@@ -28,54 +28,54 @@ class _Delta(msgspec.Struct, gc=False, kw_only=True):
     extra_content: None = None
 
 
-class _Answer(_Delta):
+class _Answer(_PlainDelta):
     content: _Piece
     reasoning: _Empty = None
     reasoning_content: None = None
 
 
-class _AnswerBesideEmpty(_Delta):
+class _AnswerBesideEmpty(_PlainDelta):
     content: _Piece
     reasoning_content: Literal[""]
     reasoning: _Empty = None
 
 
-class _Reasoning(_Delta):
+class _Reasoning(_PlainDelta):
     reasoning: _Piece
     reasoning_content: None = None
     content: _Empty = None
 
 
-class _ReasoningTwice(_Delta):
+class _ReasoningTwice(_PlainDelta):
     reasoning: _Piece
     reasoning_content: str
     content: _Empty = None
 
 
-class _ReasoningContent(_Delta):
+class _ReasoningContent(_PlainDelta):
     reasoning_content: _Piece
     reasoning: _Empty = None
     content: _Empty = None
 
 
-class _Choice(msgspec.Struct, gc=False, kw_only=True):
+class _PlainChoice(msgspec.Struct, gc=False, kw_only=True):
     message: None = None
     finish_reason: None = None
     token_ids: None = None
     usage: None = None
 
 
-class _Chat(_Choice, Generic[_T]):
+class _Chat(_PlainChoice, Generic[_T]):
     delta: _T
     text: None = None
 
 
-class _Completion(_Choice):
+class _Completion(_PlainChoice):
     text: _Piece
     delta: None = None
 
 
-class _Event(msgspec.Struct, Generic[_T], gc=False):
+class _PlainChunk(msgspec.Struct, Generic[_T], gc=False):
     choices: tuple[_T]
     object: Literal["chat.completion.chunk", "text_completion"] | None = None
     usage: None = None
@@ -95,22 +95,27 @@ def _thoughts(events: list[Any]) -> list[str]:
 
 # A decoder, how to get the pieces from its events, whether they are reasoning, and the fields for that which they have.
 _KINDS: Sequence[tuple[Callable[[bytes], Any], Callable[[list[Any]], list[str]], bool, tuple[str, ...]]] = (
-    (msgspec.json.Decoder(_Event[_Chat[_Answer]]).decode, _answers, False, ()),
+    (msgspec.json.Decoder(_PlainChunk[_Chat[_Answer]]).decode, _answers, False, ()),
     (
-        msgspec.json.Decoder(_Event[_Completion]).decode,
+        msgspec.json.Decoder(_PlainChunk[_Completion]).decode,
         lambda events: [event.choices[0].text for event in events],
         False,
         (),
     ),
-    (msgspec.json.Decoder(_Event[_Chat[_Reasoning]]).decode, _thoughts, True, ("reasoning",)),
+    (msgspec.json.Decoder(_PlainChunk[_Chat[_Reasoning]]).decode, _thoughts, True, ("reasoning",)),
     (
-        msgspec.json.Decoder(_Event[_Chat[_ReasoningContent]]).decode,
+        msgspec.json.Decoder(_PlainChunk[_Chat[_ReasoningContent]]).decode,
         lambda events: [event.choices[0].delta.reasoning_content for event in events],
         True,
         ("reasoning_content",),
     ),
-    (msgspec.json.Decoder(_Event[_Chat[_ReasoningTwice]]).decode, _thoughts, True, ("reasoning", "reasoning_content")),
-    (msgspec.json.Decoder(_Event[_Chat[_AnswerBesideEmpty]]).decode, _answers, False, ("reasoning_content",)),
+    (
+        msgspec.json.Decoder(_PlainChunk[_Chat[_ReasoningTwice]]).decode,
+        _thoughts,
+        True,
+        ("reasoning", "reasoning_content"),
+    ),
+    (msgspec.json.Decoder(_PlainChunk[_Chat[_AnswerBesideEmpty]]).decode, _answers, False, ("reasoning_content",)),
 )
 # With fewer events, finding their kind could cost more than it saves.
 _FEWEST = 4

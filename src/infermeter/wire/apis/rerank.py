@@ -13,14 +13,14 @@ from infermeter.wire.decoding import decode, error_text, quote
 from infermeter.wire.reply import Reply, ReplyError
 
 
-class _Result(msgspec.Struct, gc=False):
+class _Ranked(msgspec.Struct, gc=False):
     index: int | None = None
     relevance_score: float | None = None
     score: float | None = None
 
 
-class _Body(msgspec.Struct, gc=False):
-    results: list[_Result] | None = None
+class _Ranking(msgspec.Struct, gc=False):
+    results: list[_Ranked] | None = None
     usage: Usage | None = None
     error: Any = None
 
@@ -32,7 +32,7 @@ class Rerank(Batched):
         return {"model": settings.model, "query": request.prompt, "documents": request.batch}
 
     def read_body(self, data: bytes, reply: Reply) -> None:
-        body = _Body(decode(data, list[_Result])) if is_list(data) else decode(data, _Body)
+        body = _Ranking(decode(data, list[_Ranked])) if is_list(data) else decode(data, _Ranking)
         if body.error:
             raise ReplyError("server_error", error_text(data))
         self.count(body.usage, reply)

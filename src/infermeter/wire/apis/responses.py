@@ -24,7 +24,7 @@ class _Part(msgspec.Struct, gc=False):
     refusal: str | None = None
 
 
-class _Item(msgspec.Struct, gc=False):
+class _OutputItem(msgspec.Struct, gc=False):
     type: str | None = None
     content: list[_Part] | None = None
     summary: list[_Part] | None = None
@@ -35,18 +35,18 @@ class _Item(msgspec.Struct, gc=False):
 
 class _Response(msgspec.Struct, gc=False):
     status: str | None = None
-    output: list[_Item] | None = None
+    output: list[_OutputItem] | None = None
     incomplete_details: _Incomplete | None = None
     service_tier: str | None = None
     usage: Usage | None = None
     error: Any = None
 
 
-class _Event(msgspec.Struct, gc=False):
+class _ResponseEvent(msgspec.Struct, gc=False):
     type: str | None = None
     delta: Any = None
     output_index: int | None = None
-    item: _Item | None = None
+    item: _OutputItem | None = None
     response: _Response | None = None
     error: Any = None
 
@@ -84,7 +84,7 @@ class Responses(Api):
         if data.strip() == b"[DONE]":
             reply.ended = True
             return
-        event = decode(data, _Event)
+        event = decode(data, _ResponseEvent)
         if event.error or event.type == "error":
             raise ReplyError("server_error", error_text(data))
         delta = event.delta if isinstance(event.delta, str) else ""
@@ -119,7 +119,7 @@ class Responses(Api):
         _read_end(response, response.status or "completed", data, reply)
 
 
-def _read_whole_call(item: _Item, reply: Reply) -> None:
+def _read_whole_call(item: _OutputItem, reply: Reply) -> None:
     """It repeats the deltas, if there were any."""
     for call in reply.tool_calls.values():
         if call.id == item.call_id and item.arguments and not call.arguments:
@@ -127,7 +127,7 @@ def _read_whole_call(item: _Item, reply: Reply) -> None:
             reply.add_chunk(None, None, True)
 
 
-def _read_output(items: list[_Item], reply: Reply) -> None:
+def _read_output(items: list[_OutputItem], reply: Reply) -> None:
     text, reasoning = "", ""
     for index, item in enumerate(items):
         said = "".join(part.text or part.refusal or "" for part in item.content or item.summary or ())

@@ -62,14 +62,14 @@ class _Endpoint(msgspec.Struct):
     type: str | None = None
 
 
-class _Config(msgspec.Struct):
+class _InputConfig(msgspec.Struct):
     models: _Models = msgspec.field(default_factory=_Models)
     endpoint: _Endpoint = msgspec.field(default_factory=_Endpoint)
     phases: list[_Phase] = []
 
 
-class _Result(msgspec.Struct):
-    input_config: _Config
+class _Export(msgspec.Struct):
+    input_config: _InputConfig
     aiperf_version: str | None = None
     start_time: datetime | None = None
     was_cancelled: bool | None = None
@@ -88,7 +88,7 @@ class _Measured(msgspec.Struct):
     output_sequence_length: _Metric | None = None
 
 
-class _Request(msgspec.Struct):
+class _RequestLine(msgspec.Struct):
     metadata: _About
     metrics: _Measured
     error: object = None
@@ -106,7 +106,7 @@ def read(value: dict[str, Any], path: Path) -> list[TheirResult]:
     def metric(name: str) -> _Metric | None:
         return msgspec.convert(value[name], _Metric) if value.get(name) else None
 
-    result = msgspec.convert(value, _Result)
+    result = msgspec.convert(value, _Export)
     times = {
         f"{ours}.{statistic}": _ms(metric(theirs), statistic)
         for ours, theirs in _OF_REQUESTS.items()
@@ -163,7 +163,7 @@ def _ms(metric: _Metric | None, way: str) -> float | None:
 def _requests(path: Path) -> list[TheirRequest]:
     """A file that was cut short is as good as none."""
     try:
-        lines = msgspec.json.Decoder(_Request).decode_lines(text_of(path)) if path.is_file() else []
+        lines = msgspec.json.Decoder(_RequestLine).decode_lines(text_of(path)) if path.is_file() else []
     except msgspec.DecodeError:
         return []
     return [

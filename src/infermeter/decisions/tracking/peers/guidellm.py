@@ -66,12 +66,12 @@ class _Backend(msgspec.Struct):
     request_format: str | None = None
 
 
-class _Config(msgspec.Struct):
+class _BenchmarkConfig(msgspec.Struct):
     strategy: _Strategy
     backend: _Backend
 
 
-class _Request(msgspec.Struct):
+class _RequestStats(msgspec.Struct):
     request_start_time: Amount | None = None
     request_latency: Amount | None = None
     time_to_first_token_ms: Amount | None = None
@@ -80,12 +80,12 @@ class _Request(msgspec.Struct):
 
 
 class _Requests(msgspec.Struct):
-    successful: list[_Request] = []
-    errored: list[_Request] = []
+    successful: list[_RequestStats] = []
+    errored: list[_RequestStats] = []
 
 
 class _Benchmark(msgspec.Struct):
-    config: _Config
+    config: _BenchmarkConfig
     start_time: Amount
     duration: Amount
     metrics: _Metrics

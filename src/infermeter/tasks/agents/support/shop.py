@@ -84,7 +84,7 @@ def reference(secret: str, action: str, order_id: str) -> str:
     return f"REF{10_000 + number % 90_000}"
 
 
-def get_order(state: Shop, order_id: str) -> dict[str, Any]:
+def get_order(state: Shop, order_id: str) -> dict[str, object]:
     """Look up an order: its customer, status, tracking number, items and payments."""
     order = state.order(order_id)
     state.looked_up.add(order["id"])

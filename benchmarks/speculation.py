@@ -12,10 +12,10 @@ import urllib.request
 from dataclasses import replace
 from pathlib import Path
 
+from infermeter.decisions.speculation.study import compare
 from infermeter.servers.engine import Engine, EngineSettings
 from infermeter.spec import Spec
 from infermeter.studies.output import print_study
-from infermeter.studies.speculation.study import compare
 
 TARGET, DRAFT = "HuggingFaceTB/SmolLM2-360M-Instruct", "HuggingFaceTB/SmolLM2-135M-Instruct"
 

@@ -16,13 +16,13 @@ import numpy as np
 import pyarrow as pa
 
 from infermeter.analysis.analysis import Analysis
+from infermeter.analysis.per_task import Tasks, interval
 from infermeter.analysis.statistics import scores
 from infermeter.analysis.summary import conclude, summarise
 from infermeter.decisions.estimates import estimate
 from infermeter.decisions.figures import FIGURES
 from infermeter.decisions.rows import rows_of
 from infermeter.decisions.runs import Entry, Measured
-from infermeter.energy.per_task import Tasks, interval
 from infermeter.load.schedule import arrival_times
 from infermeter.model.manifest import Manifest, Outcome, ServerInfo, SystemInfo, WorkloadInfo
 from infermeter.model.records import RequestRecord
@@ -169,7 +169,9 @@ def of_queue(server, seeds):
         count = round(server.rate * DURATIONS_S[seed % len(DURATIONS_S)])
         analysis, summary = run(server, count, seed, slo)
         wrong.append([check.result == "pass" for check in summary.checks[: len(LIMITS)]])
-        failed += [own.result == "fail" for own in summary.checks[len(LIMITS) : len(slo)] if own.found > own.limit_ms]
+        failed += [
+            own.result == "fail" for own in summary.checks[len(LIMITS) : len(slo)] if own.observed_value > own.limit_ms
+        ]
         if summary.steady:
             errors.append(summary.output_tokens_per_s / server.tokens_per_s - 1)
         warned.append(bool(summary.finding("queue_growing")))

@@ -8,13 +8,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import click
+import finding_kinds
 from click.testing import CliRunner
 from msgspec import inspect
 
 from infermeter import decisions, studies
 from infermeter.cli import commands
 from infermeter.cli.help import SpecFlag, by_title
-from infermeter.model import figures, finding_kinds
+from infermeter.model import figures
 from infermeter.model.finding import Finding
 from infermeter.model.manifest import Manifest
 from infermeter.model.metric import Metric, PerChunk, PerRequest, PerTask
@@ -215,7 +216,7 @@ def keys_page() -> Iterator[str]:
 PAGES = {
     "commands.md": ("Commands and options", "the help texts in `cli/` and `spec/groups/`", commands_page),
     "metrics.md": ("Metrics", "`model/metrics.py`", metrics_page),
-    "findings.md": ("Findings", "`model/finding_kinds.py`", findings_page),
+    "findings.md": ("Findings", "`scripts/finding_kinds.py`", findings_page),
     "tasks.md": ("Built-in tasks", "the tasks' declarations in `tasks/`", tasks_page),
     "keys.md": ("Keys of results", "the structs of the results", keys_page),
 }

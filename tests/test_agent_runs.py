@@ -216,7 +216,7 @@ def test_a_hidden_run_keeps_no_text(mock):
 
 def test_a_number_at_which_a_reply_was_cut_off_is_no_answer(mock):
     [case] = (
-        find_suite("research-agent").cases(Spec.parse({"url": "unused", "subset": 1, **RESEARCH})).by_place.values()
+        find_suite("research-agent").cases(Spec.parse({"url": "unused", "subset": 1, **RESEARCH})).by_index.values()
     )
     replies = iter([f"It may be {case.expected}", f"The answer is {case.expected}. Moreover"])
     result = graded_run(mock(lambda request: says(next(replies), "length")), subset=1, repeats=2, **RESEARCH)

@@ -29,7 +29,7 @@ SOLVERS = {"support-agent": support_solver, "research-agent": research_solver}
 
 
 def cases(task, **options):
-    return list(find_suite(task).cases(Spec.parse({"url": "unused", "task": task, **options})).by_place.values())
+    return list(find_suite(task).cases(Spec.parse({"url": "unused", "task": task, **options})).by_index.values())
 
 
 @pytest.mark.parametrize("task", SOLVERS)

@@ -178,7 +178,7 @@ def test_an_overloaded_server_passes_no_limit_and_a_stable_one_gets_no_warning()
 def test_a_rare_burst_is_unproven_and_a_queue_that_the_load_must_build_fails():
     """At half the load 0.6% of all requests are over this limit, and more than 1% in a fifth of such runs."""
     over = [own.checks[0] for own in verdicts_of(0.5, "heavy", "ttft.p99<=130ms", 240)]
-    over = [own for own in over if own.found > own.limit_ms]
+    over = [own for own in over if own.observed_value > own.limit_ms]
     unproven = [own for own in over if own.result == "unproven"]
     assert len(unproven) > len(over) / 2 and all(own.requests_needed > 5000 for own in unproven)
     for load, seconds in ((0.85, 240), (1.5, 15)):

@@ -17,9 +17,9 @@ from support.processes import descendants, is_gone
 from support.responses import stream, whole
 
 import infermeter
-from infermeter.cost.panel import whether_measured
 from infermeter.energy.meters import wall
 from infermeter.energy.meters.attach import Attachment, attach
+from infermeter.energy.wording import whether_measured
 from infermeter.errors import InfermeterError
 from infermeter.runner import results
 from infermeter.store.folder import RunFolder
@@ -93,7 +93,7 @@ def test_f35_energy_is_of_the_tokens_own_window_summed_over_devices_and_says_wha
     assert energy["joules"] == pytest.approx(energy["mean_watts"] * summary["duration_s"])
     assert energy["output_tokens_per_joule"] == pytest.approx(summary["output_tokens_per_s"] / energy["mean_watts"])
     assert (energy["boundary"], energy["estimated"]) == ("gpu", False)
-    assert whether_measured(RunFolder(folder).read_summary()).startswith("Energy was measured")
+    assert whether_measured(RunFolder(folder).read_summary().energy).startswith("Energy was measured")
 
 
 @pytest.fixture
@@ -146,7 +146,7 @@ def test_the_clients_energy_is_never_the_servers(mock, package, monkeypatch):
     assert "energy" not in found.summary and not (found.folder / "meters.jsonl").exists()
     assert "energy" not in named.summary and "meter_not_server" in findings(named.summary)
     assert not logged(named.folder, "reading")
-    assert whether_measured(RunFolder(found.folder).read_summary()).startswith("Energy was not measured")
+    assert whether_measured(RunFolder(found.folder).read_summary().energy).startswith("Energy was not measured")
 
 
 def test_meters_that_fail_stop_nothing_and_no_password_is_kept(mock):
@@ -209,7 +209,7 @@ def test_an_estimate_is_labelled_everywhere(estimated):
     summary = estimated.summary
     assert summary["energy"]["estimated"] and summary["cost"]["estimated"] and "energy_estimated" in findings(summary)
     assert "peak_watts" not in summary["energy"] and "estimated" in whether_measured(
-        RunFolder(estimated.folder).read_summary()
+        RunFolder(estimated.folder).read_summary().energy
     )
     for text in (cli("report", estimated.folder).stdout, page := estimated.report.read_text()):
         assert "Energy (estimate)" in text and "Cost (estimate)" in text

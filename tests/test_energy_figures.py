@@ -12,13 +12,13 @@ from support.records import failed, record
 
 from infermeter.analysis import columns
 from infermeter.analysis.gates import check_gate
+from infermeter.analysis.per_task import Tasks, interval
 from infermeter.energy import findings, parts
 from infermeter.energy.attribution import attribute
 from infermeter.energy.curve import Curve, MeteredSpan, trace
 from infermeter.energy.facts import Channel, Idle, MeterInfo, Reading, Zero
 from infermeter.energy.meters.base import in_unit, polled
 from infermeter.energy.meters.survey import read_once
-from infermeter.energy.per_task import Tasks, interval
 from infermeter.energy.recording import Recording
 from infermeter.model.figures import Estimate
 from infermeter.model.finding import Doubt, Finding

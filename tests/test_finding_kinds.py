@@ -2,6 +2,7 @@
 
 import ast
 
+from finding_kinds import BY_SUBJECT, FAILURES
 from support import ROOT
 
 from infermeter.decisions.arena import ratings
@@ -9,7 +10,6 @@ from infermeter.decisions.watch import wording
 from infermeter.energy import findings as energy
 from infermeter.model import records
 from infermeter.model.finding import USUAL_DOUBTS
-from infermeter.model.finding_kinds import BY_SUBJECT, FAILURES
 from infermeter.studies.calibrate import summary as calibration
 
 SOURCE = ROOT / "src/infermeter"

@@ -31,7 +31,7 @@ def right_calls(case):
 
 def load(dataset, **options):
     return list(
-        SUITE.cases(Spec.parse({"url": "unused", "task": "bfcl", "dataset": dataset, **options})).by_place.values()
+        SUITE.cases(Spec.parse({"url": "unused", "task": "bfcl", "dataset": dataset, **options})).by_index.values()
     )
 
 

@@ -14,9 +14,9 @@ from infermeter.spec import Spec
 from infermeter.tasks.agents.catalog import find_suite
 from infermeter.tasks.agents.suite import Case
 from infermeter.tasks.catalog import find_task
+from infermeter.tasks.custom import graded_by
 from infermeter.tasks.grading import maths, rouge
 from infermeter.tasks.grading.choices import LETTERS
-from infermeter.tasks.own import graded_by
 from infermeter.tasks.suites.long.contexts import Key
 from infermeter.tasks.task import Item, ReplyText
 from infermeter.workloads.files import Row

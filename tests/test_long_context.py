@@ -38,7 +38,7 @@ def share_passed(reply_to, **options):
 
 def chart_in(result, place):
     charts = json.loads(re.search(r'id="chart-data"[^>]*>(.*?)</script>', result.report.read_text())[1])
-    return next(chart for chart in charts if chart.get("place") == place)
+    return next(chart for chart in charts if chart.get("element") == place)
 
 
 def section_of(result, name):

@@ -261,10 +261,10 @@ def test_a_result_is_placed_among_published_ones(shared):
     table = str(shared / "data/mlperf/results_v6.0.csv")
     entries = published.read(table, "llama3.1-8b", "Offline")
     assert len(entries) == 30
-    placed = published.place(entries, "Offline", Performance(tokens_per_s=entries[2].result + 5))
+    placed = published.rank(entries, "Offline", Performance(tokens_per_s=entries[2].result + 5))
     assert (placed.better, placed.below.result) == (2, entries[2].result)
     [edge] = published.read(table, "llama3.1-8b-edge", "SingleStream")
-    assert published.place([edge], "SingleStream", Performance(e2e_ms=Statistic(*[edge.result * 2] * 6))).better == 1
+    assert published.rank([edge], "SingleStream", Performance(e2e_ms=Statistic(*[edge.result * 2] * 6))).better == 1
 
 
 def test_list_and_show():

@@ -24,7 +24,7 @@ from infermeter.runner.results import rebuild, write_results
 from infermeter.runner.resume import resume
 from infermeter.spec import Spec
 from infermeter.store.folder import RunFolder
-from infermeter.tasks import own
+from infermeter.tasks import custom
 from infermeter.tasks.catalog import find_task
 from infermeter.tasks.details import TaskDetails
 from infermeter.tasks.figures import summarise
@@ -323,7 +323,7 @@ def test_a_resumed_hidden_test_keeps_its_scores(mock):
 def test_a_hidden_test_is_not_resumed_under_another_rule(mock, monkeypatch):
     data = write_jsonl("d.jsonl", [{"question": "2+2?", "answer": 4}])
     graded_run(mock(), dataset=data, grader="number", hidden=True, out="out")
-    monkeypatch.setitem(own.GRADERS, "number", dataclasses.replace(own.GRADERS["number"], rule="number-99"))
+    monkeypatch.setitem(custom.GRADERS, "number", dataclasses.replace(custom.GRADERS["number"], rule="number-99"))
     with pytest.raises(InfermeterError, match="the rest would be by number-99"):
         resume(RunFolder("out"), {}, Progress(quiet=True))
 

@@ -190,7 +190,7 @@ def test_what_continues_what():
     histories = Histories()
 
     def call(api, reply="", status="ok", ids=(), named=None, **body):
-        seen = histories.place(own := Call(api, body), conversation(own))
+        seen = histories.link(own := Call(api, body), conversation(own))
         histories.ended(
             seen, RequestRecord(request_id="", episode=0, sample=0, due_ns=0, status=status, text=reply), ids, named
         )

@@ -16,10 +16,10 @@ from infermeter.decisions.arena.votes import read_votes
 from infermeter.energy.meters import wall
 from infermeter.spec import Spec
 from infermeter.tasks import outputs
+from infermeter.tasks.custom import custom_task
 from infermeter.tasks.grading.numbers import in_full, parse_number
-from infermeter.tasks.own import own_task
-from infermeter.tasks.own_options import options_of
 from infermeter.tasks.questions import load_questions
+from infermeter.tasks.row_choices import options_of
 from infermeter.workloads.files import DataFile, Row
 from infermeter.workloads.media_reader import listed_options
 
@@ -38,7 +38,7 @@ def spec(**options):
 
 def questions(file, grader, **options):
     asked = spec(dataset=file, grader=grader, **options)
-    return load_questions(own_task(asked), asked)
+    return load_questions(custom_task(asked), asked)
 
 
 def items(file, grader, **options):
@@ -166,7 +166,7 @@ def test_number_keys(cells, values):
     found = keys(*cells)
     assert [parse_number(in_full(item.expected)) for item in found] == [Fraction(value) for value in values.split()]
     # A run folder may hold one row without the others.
-    task = own_task(spec(dataset="d.csv", grader="number"))
+    task = custom_task(spec(dataset="d.csv", grader="number"))
     assert all(task.read(Row("", item.key["row"]), Random(0)).expected == item.expected for item in found)
 
 

@@ -1,19 +1,24 @@
 """Acceptance in one run, and `infermeter speculation`."""
 
+import itertools
 import json
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from msgspec.structs import replace
 from support import cli, findings, run, write_jsonl
+from support.deciding import decided, stored_run
 from support.responses import stream
 from support.simulated import simulating
 
+from infermeter.decisions import runs
+from infermeter.decisions.speculation import pairing, view
+from infermeter.decisions.speculation import summary as speculation_summary
 from infermeter.model.figures import Estimate
-from infermeter.studies.speculation import pairing, view
-from infermeter.studies.speculation import summary as speculation_summary
+from infermeter.store.folder import RunFolder
+
+NUMBERS = itertools.count()
 
 
 def study_of(baseline, candidate, *flags):
@@ -40,15 +45,15 @@ def test_a_server_that_does_not_speculate_has_no_section(finished_run):
 
 
 def test_it_finds_the_load_at_which_drafts_stop_paying(show, monkeypatch):
-    def matches(pair, real=pairing.RunPair.matches.func):
+    def read_rows(folder, manifest, summary, real=runs.read_rows):
         """A busy machine would move real times. Here drafts double the speed alone, and halve it at 30."""
-        factor = 0.5 if pair.baseline.manifest.spec["concurrency"] == 1 else 2
-        return [
-            (replace(a, e2e_ms=100 + a.sample, tpot_ms=4), replace(b, e2e_ms=factor * 130, tpot_ms=4 * factor))
-            for a, b in real(pair)
-        ]
+        rows = real(folder, manifest, summary)
+        factor = 1 if "baseline" in folder.path.name else 0.5 if manifest.spec["concurrency"] == 1 else 2
+        noise = np.random.default_rng(len(folder.path.name)).lognormal(0, 0.05, len(rows))
+        rows.values.update(e2e_ms=130 * factor * noise, tpot_ms=4 * factor * noise)
+        return rows
 
-    monkeypatch.setattr(pairing.RunPair, "matches", property(matches))
+    monkeypatch.setattr(runs, "read_rows", read_rows)
     rows = [{"prompt": f"Question {n}", "category": "<i>early</i>" if n < 30 else "late"} for n in range(60)]
     costs = "--decode-ms 0.2 --slowdown 0.1 --prefill-ms 0"
     with simulating(costs) as plain, simulating(f"{costs} --draft-tokens 4 --acceptance 0.8") as drafting:
@@ -125,42 +130,55 @@ def test_bad_input_sends_no_load(mock):
     assert not server.posts and not Path("study").exists()
 
 
-def reply(sample, tokens, ms, **more):
-    usual = {"status": "ok", "token_source": "usage", "text": "same", "reasoning": ""}
-    usual |= {"episode": sample, "turn": 0, "tpot_ms": None, "tool_calls": None, "score": None}
-    return pairing.ExportedRequest(sample=sample, output_tokens=tokens, e2e_ms=ms, **usual | more)
+def paired(baseline, candidate):
+    """Each has the arguments of a stored run."""
+    sides = [
+        runs.read_run(RunFolder(stored_run(f"{next(NUMBERS)}", model="m", **side))) for side in (baseline, candidate)
+    ]
+    return pairing.joined([pairing.RunPair(*sides, 0)])
 
 
 def test_a_shorter_reply_or_a_fuller_chunk_is_no_change_of_speed():
-    assert pairing.speed_up([(reply(0, 100, 1000), reply(0, 50, 500))], pairing.whole_reply) == Estimate(1)
-    chunks = [(reply(0, 100, 1000, token_source="chunks"), reply(0, 25, 500, token_source="chunks"))]
-    assert pairing.speed_up(chunks, pairing.whole_reply).value == pytest.approx(2)
+    def of(ms, tokens, text, source="usage"):
+        return {"ms": ms, "reply": lambda sample: {"output_tokens": tokens, "text": text, "token_source": source}}
+
+    shorter = paired(of(1000, 100, "word " * 100), of(500, 50, "word " * 50))
+    assert pairing.speed_up(shorter, pairing.WHOLE_REPLY).value == pytest.approx(1, rel=0.03)
+    chunks = paired(of(1000, 100, "word " * 100, "chunks"), of(500, 25, "word " * 100, "chunks"))
+    assert pairing.speed_up(chunks, pairing.WHOLE_REPLY).value == pytest.approx(2, rel=0.03)
 
 
 def test_a_few_changed_grades_or_none_do_not_pass_for_certainty():
     def change(lost):
-        matches = [(reply(n, 9, 9, score=1), reply(n, 9, 9, score=int(n >= lost))) for n in range(24)]
-        return pairing.scores(matches).change
+        sides = ({"samples": range(24), "right": lambda sample, n=n: sample >= n} for n in (0, lost))
+        return pairing.scores(paired(*sides)).change
 
     assert change(0).low < -0.1 and change(0).high > 0.1
     assert change(4).low < 0 < change(4).high  # Four flips that all go one way come by chance one time in eight.
     assert change(12).high < 0
 
 
-def test_the_interval_holds_the_true_speed_up_about_19_times_in_20():
-    random, held = np.random.default_rng(0), 0
-    for _ in range(200):
-        draws = zip(random.integers(20, 200, 24), random.lognormal(-(0.3**2) / 2, 0.3, 24), strict=True)
-        matches = [(reply(n, t, 15 * t), reply(n, t, 10 * t * noise)) for n, (t, noise) in enumerate(draws)]
-        found = pairing.speed_up(matches, pairing.whole_reply)
-        held += found.low <= 1.5 <= found.high
-    assert 182 <= held <= 198
+@pytest.mark.parametrize(("ms", "result"), [(97, "not enough data"), (60, "better")])
+def test_a_gain_is_called_exactly_where_compare_calls_it(ms, result):
+    pair = paired({"ms": 100}, {"ms": ms})
+    gain = pairing.speed_up(pair, pairing.WHOLE_REPLY)
+    compared = decided("compare", *pair.a.folders, *pair.b.folders, "--gate", "e2e:50%")
+    [change] = [change for change in compared["figures"] if change["figure"] == "e2e_ms.mean"]
+    assert gain.low < 100 / ms < gain.high and (change["result"], gain.low > 1) == (result, result == "better")
+    assert gain.low == pytest.approx(1 / (1 + change["change"]["high"]))
+
+
+def test_a_candidate_that_misses_its_limit_at_every_load_fails(mock):
+    flags = ("--isl", 16, "--concurrency", 1, "--requests", 6, "--slo", "e2e.p50<=0.001ms")
+    status, study = study_of(mock().url, mock().url, *flags)
+    assert (status, study["verdict"]["result"], study["loads"][0]["result"]) == (1, "fail", "fail")
+    assert "No load with the candidate met the limits" in Path("study/report.md").read_text()
 
 
 def test_a_tool_call_has_changed_if_its_arguments_have_and_not_if_its_id_has():
     def call(id, city):
         calls = [{"id": id, "name": "weather", "arguments": json.dumps({"id": city, "days": 1}, separators=",:")}]
-        return reply(0, 9, 90, turn=0, tool_calls=json.dumps(calls, separators=",:"))
+        return pairing.ExportedRequest(0, 0, "ok", "", "", json.dumps(calls, separators=",:"))
 
     matches = [(call("a", "Oslo"), call("b", "Oslo")), (call("a", "Oslo"), call("a", "Rome"))]
     assert [pairing.changed_outputs([match]).changed for match in matches] == [0, 1]

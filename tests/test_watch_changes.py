@@ -25,7 +25,7 @@ def test_a_daily_rush_is_no_change_and_a_real_one_is_found_through_it(day):
         changed = values * np.where(np.arange(len(times)) < 4 * A_DAY, 1, factor)
         for end in (5 * A_DAY, 7 * A_DAY):
             found = lasting_change(times[:end], changed[:end])
-            assert abs(found.place - 4 * A_DAY) <= 6 and found.after / found.before == pytest.approx(factor, rel=0.15)
+            assert abs(found.index - 4 * A_DAY) <= 6 and found.after / found.before == pytest.approx(factor, rel=0.15)
 
 
 @pytest.mark.parametrize(
@@ -42,14 +42,14 @@ def test_a_daily_rush_is_no_change_and_a_real_one_is_found_through_it(day):
 def test_only_a_large_change_that_still_holds_is_flagged(factors, counts, since):
     values = np.repeat(factors, counts) * np.random.default_rng(0).lognormal(0, 0.03, 500)
     found = lasting_change(np.arange(500) * 600.0, values)
-    assert (found and found.place) == since
+    assert (found and found.index) == since
 
 
 @pytest.mark.parametrize("every_s", [3600, 6 * 3600, 86400])
 def test_a_slow_cadence_finds_a_change_too(every_s):
     times, values = np.arange(60.0) * every_s, np.random.default_rng(0).lognormal(0, 0.05, 60)
     assert not lasting_change(times, values)
-    assert lasting_change(times, values * np.repeat([1, 1.5], [52, 8])).place == 52
+    assert lasting_change(times, values * np.repeat([1, 1.5], [52, 8])).index == 52
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ def test_a_swapped_model_is_found_and_the_luck_of_sampling_is_not(model):
     for random in map(np.random.default_rng, range(5)):
         assert MADE_UP["score_alarm"](scores(random, MODELS[model], 60), 0) is None
         found = score_change(scores(random, MODELS[model], 60, swapped_at=50))
-        assert abs(found.place - 50) <= 2 and found.before - found.after > 0.15
+        assert abs(found.index - 50) <= 2 and found.before - found.after > 0.15
 
 
 def test_a_score_is_not_moved_by_which_questions_were_answered():
@@ -79,11 +79,11 @@ def test_a_score_is_not_moved_by_which_questions_were_answered():
     table[30:, :8] = np.nan
     assert not score_change(table)
     table[30:, 8:10] = 0
-    assert score_change(table).place == 30
+    assert score_change(table).index == 30
 
 
 def test_partial_scores_and_a_recovery():
     table = np.random.default_rng(0).uniform(0.4, 0.8, (40, 20))
     assert not score_change(table)
     table[20:26] -= 0.3
-    assert score_change(table[:26]).place == 20 and not score_change(table)
+    assert score_change(table[:26]).index == 20 and not score_change(table)

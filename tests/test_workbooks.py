@@ -11,7 +11,7 @@ from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 
 from infermeter import InfermeterError, workloads
 from infermeter.spec import Spec
-from infermeter.tasks.own import graded_by, own_task
+from infermeter.tasks.custom import custom_task, graded_by
 from infermeter.tasks.questions import load_questions
 from infermeter.tasks.task import ReplyText
 from infermeter.workloads.files import DataFile
@@ -49,7 +49,7 @@ def rows():
 
 def items(grader, **options):
     spec = Spec.parse({"url": "h", "dataset": "d.xlsx", "grader": grader} | options)
-    return list(load_questions(own_task(spec), spec).items.values())
+    return list(load_questions(custom_task(spec), spec).items.values())
 
 
 def test_cells_are_text_as_the_sheet_shows_them():

@@ -1,15 +1,18 @@
 """Child processes that end with this one, however it ends, and threads that end with a block."""
 
 import contextlib
+import io
 import os
+import select
 import signal
 import socket
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from infermeter.errors import InfermeterError, reason
 
@@ -87,6 +90,24 @@ def tree(command: Sequence[str], name: str, *, grace_s: int = 0, **options: Any)
         stack.callback(process.wait)
         stack.callback(process.terminate)
         yield process
+
+
+def first_line(
+    output: IO[bytes] | io.RawIOBase | None, within_s: float = 60, interrupted: Callable[[], bool] = lambda: False
+) -> str:
+    """With which a child says that it is ready. Nothing if it ended or stayed silent."""
+    assert output
+    deadline, ready = time.monotonic() + within_s, select.poll()
+    ready.register(output, select.POLLIN)
+    while time.monotonic() < deadline and not interrupted():
+        if ready.poll(100):
+            return output.readline().decode(errors="replace").strip()
+    return ""
+
+
+def last_words(errors: bytes) -> str:
+    """The last line of a child's error output, which is where Python names the cause."""
+    return errors.decode(errors="replace").strip().rpartition("\n")[2][:300]
 
 
 def _close(process: "subprocess.Popen[bytes]") -> None:

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from infermeter.errors import InfermeterError, reason
+from infermeter.model.manifest import FORMAT_VERSION
 
 _ANSWER_WITHIN_S = 20
 
@@ -74,7 +75,7 @@ def list_data(repo: str) -> tuple[str, list[str]]:
     commit, files = info.sha or "main", [sibling.rfilename for sibling in info.siblings or []]
     with suppress(OSError):
         remembered.parent.mkdir(parents=True, exist_ok=True)
-        remembered.write_text(json.dumps({"format_version": 1, "commit": commit, "files": files}))
+        remembered.write_text(json.dumps({"format_version": FORMAT_VERSION, "commit": commit, "files": files}))
     return commit, files
 
 

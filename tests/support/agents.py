@@ -83,7 +83,7 @@ def fixed(*steps, reply="Done."):
 def play(agent, task, **options):
     """(case, fault, calls) for each case of a suite, without a run."""
     suite = find_suite(task)
-    for case in suite.cases(Spec.parse({"url": "unused", "task": task, **options})).by_place.values():
+    for case in suite.cases(Spec.parse({"url": "unused", "task": task, **options})).by_index.values():
         world, made = suite.open(case), []
         bench, acting = Workbench(world, (0, 0), 0), agent(*(m["content"] for m in case.messages), case.tools)
         try:

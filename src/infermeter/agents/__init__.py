@@ -10,9 +10,9 @@ from infermeter.workloads.base import Workloads
 
 
 def prepare(spec: GradedOptions, salt: int) -> GradedRun:
-    from infermeter.agents.own_run import OwnAgentRun
+    from infermeter.agents.program_run import ProgramRun
 
-    return OwnAgentRun(spec, salt)
+    return ProgramRun(spec, salt)
 
 
 def has_sessions(spec: GradedOptions) -> bool:

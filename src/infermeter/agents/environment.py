@@ -6,7 +6,7 @@ from infermeter.agents.forwarding import Forwarder
 from infermeter.agents.proxy import RecordingProxy
 from infermeter.redaction import REDACTED
 from infermeter.wire.credentials import KEY_VARIABLE
-from infermeter.wire.discovery import OWN_MODELS
+from infermeter.wire.discovery import AGENTS_MODEL
 
 _WITH_V1 = ("OPENAI_BASE_URL", "OPENAI_API_BASE", "HOSTED_VLLM_API_BASE", "VLLM_BASE_URL")
 _WITHOUT_V1 = ("INFERMETER_URL", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE")
@@ -33,7 +33,7 @@ def inherited(forwarder: Forwarder) -> dict[str, str]:
     # A proxy of the user's must not be asked for ours.
     direct = ",".join(filter(None, [kept.get("no_proxy") or kept.get("NO_PROXY"), "127.0.0.1"]))
     model = forwarder.upstreams[0].server.info.model
-    named = {} if model == OWN_MODELS else {"INFERMETER_MODEL": model}
+    named = {} if model == AGENTS_MODEL else {"INFERMETER_MODEL": model}
     return _QUIET | kept | named | dict.fromkeys(("no_proxy", "NO_PROXY"), "*" if direct.startswith("*,") else direct)
 
 

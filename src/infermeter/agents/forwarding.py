@@ -22,7 +22,7 @@ from infermeter.redaction import Scrubber
 from infermeter.spec.groups.server import ServerOptions
 from infermeter.store.folder import RunFolder
 from infermeter.tasks.agents.run import known_secrets
-from infermeter.wire.discovery import OWN_MODELS, Server
+from infermeter.wire.discovery import AGENTS_MODEL, Server
 from infermeter.wire.endpoint import Endpoint
 from infermeter.workloads.caching import FirstRequests
 
@@ -75,7 +75,7 @@ class Forwarder:
 
     def name_model(self, folder: RunFolder, manifest: Manifest) -> None:
         """Where neither the user nor the server has, the calls do."""
-        if manifest.server.model == OWN_MODELS and (names := [name for name, _ in self.models.most_common() if name]):
+        if manifest.server.model == AGENTS_MODEL and (names := [name for name, _ in self.models.most_common() if name]):
             manifest.server.model = self.scrubbed(names[0])[:200]
             folder.write_manifest(manifest)
 

@@ -149,9 +149,9 @@ class HarnessRun:
             if session not in self._sessions:
                 self._sessions[session] = self._next()
             number = self._sessions[session]
-            seen = (histories := self._episodes[number].histories).place(call, said)
+            seen = (histories := self._episodes[number].histories).link(call, said)
         else:
-            seen = (histories := self._unnamed).place(call, said)
+            seen = (histories := self._unnamed).link(call, said)
             number = seen.episode = self._next() if not seen.kin or seen.kin.episode is None else seen.kin.episode
         trunk, fresh = await asyncio.shield(self._episodes[number].begun)
         if not trunk.turns:

@@ -50,7 +50,7 @@ class Histories:
         # The first characters of those, which mostly show at once that none fits.
         self._plain_heads = deque[str](maxlen=_MOST_PLAIN)
 
-    def place(self, call: Call, said: list[SaidMessage]) -> SeenCall:
+    def link(self, call: Call, said: list[SaidMessage]) -> SeenCall:
         seen = SeenCall(hash(tuple(message.text for message in said if message.role == "system")))
         spoken = [message for message in said if message.role != "system"]
         chain = [hash(call.api)]

@@ -161,6 +161,12 @@ class Columns:
         usual_s = known(np.fmax(self.waits_s, 1.5 * gaps_s)[self.ok]).max(initial=0)
         return cut_by_us & (silent_s > max(0.5, 2 * float(usual_s)))
 
+    @property
+    def client_lag_ms(self) -> Floats:
+        """The send lag that is our fault: not that of opening a connection, or of sending again."""
+        lag: Floats = (self["send_lag_ms"] - self["connect_wait_ns"] / 1e6) * (self["resent"] == 0)
+        return lag
+
     @cached_property
     def tokens_per_chunk(self) -> float | None:
         """Over the ok replies that something better than their chunks counted."""

@@ -54,7 +54,7 @@ def check_gate(gate: Gate, summary: Summary) -> Check:
         far_end = interval.far_end(higher_is_better=higher) if (interval := summary.interval(gate.metric)) else value
         too_few = name.endswith("per_passed_task") and not interval
         shown = not (too_few or misses(far_end, gate.value, higher_is_better=higher))
-        notes += ["an estimate"] * bool(gate.metric.part and getattr(summary, gate.metric.part).estimated)
+        notes += ["an estimate"] * getattr(getattr(summary, gate.metric.family, None), "estimated", False)
         open_ = "too few tasks to tell" if too_few else f"its 95% interval reaches {far_end:,.4g}"
         notes += [f"{open_}, so run more"] * (not missed and not shown)
     description = f"{name} {words} ({'; '.join(notes)})"
@@ -71,7 +71,7 @@ def _without_figure(metric: Metric, summary: Summary) -> tuple[bool, bool, str]:
     passes = quality.passed if quality and quality.attempted and not quality.ungraded else None
     if name == "output_tokens_per_usd" and summary.cost and summary.cost.usd_per_million_output_tokens == 0:
         return False, True, "has no bound, since the run cost nothing"
-    if name.endswith("per_passed_task") and passes is None:
+    if "passed" in name and passes is None:
         return False, False, "needs every answer graded as a pass or a failure"
     if name.endswith("per_passed_task") and not passes:
         return True, True, "has no bound, since no task passed"

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from infermeter.cli import common, study
+from infermeter.cli import common, decision, study
 from infermeter.errors import InfermeterError
 from infermeter.spec import Role, flag, values, with_role
 from infermeter.spec.options import canonical
@@ -46,7 +46,7 @@ def _demand(value: Any) -> tuple[float, str | None]:
         raise ValueError(f"must be {forms}, not {value!r}") from None
 
 
-_OWN: list[click.Parameter] = [
+_STUDY_FLAGS: list[click.Parameter] = [
     study.option(
         "--search", values.one_of("rate", "concurrency"), "rate|concurrency",
         "What to raise. Default: rate; for --agent and replays of agents, concurrency.",
@@ -77,7 +77,7 @@ _OWN: list[click.Parameter] = [
 
 
 @click.command(
-    "capacity", cls=common.GroupedCommand, params=study.with_run_flags(_OWN, _HELPS, _LOADS), epilog=_EXAMPLES
+    "capacity", cls=common.GroupedCommand, params=study.with_run_flags(_STUDY_FLAGS, _HELPS, _LOADS), epilog=_EXAMPLES
 )
 @click.argument("spec_file", metavar="[SPEC.yaml]", required=False)
 @common.json_flag
@@ -127,6 +127,5 @@ def command(
 
         configurations = read_grid(spec, grid, gpus_from)
         tuned = tune(configurations, goal, rank_by=rank_by, drops=not search_all, demand=sized_for, quiet=quiet)
-        return study.show(tuned, as_json, met=tuned.summary.result == "pass")
-    result = find_capacity(spec, goal, demand=sized_for, quiet=quiet)
-    return study.show(result, as_json, met=result.summary.capacity.passing is not None)
+        return decision.show(tuned, as_json)
+    return decision.show(find_capacity(spec, goal, demand=sized_for, quiet=quiet), as_json)

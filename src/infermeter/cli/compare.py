@@ -34,7 +34,7 @@ def _threshold(written: str) -> float:
     return gate.threshold(written)
 
 
-_OWN: list[click.Parameter] = [
+_STUDY_FLAGS: list[click.Parameter] = [
     study.option(
         "--fail-on-regression threshold", _threshold, "SHARE",
         "Exit with 1 if a figure of B is worse than A's by more than this, as in 5%.",
@@ -47,7 +47,7 @@ _OWN: list[click.Parameter] = [
 
 
 def _flags() -> list[click.Parameter]:
-    flags = study.with_run_flags(_OWN, _HELPS, ("slo", "min_score", "reference"))
+    flags = study.with_run_flags(_STUDY_FLAGS, _HELPS, ("slo", "min_score", "reference"))
     for param in flags:
         param.multiple = param.multiple or param.name in _OF_A_SIDE
     return flags
@@ -89,7 +89,7 @@ def command(
         specs = _specs(sides, given)
         folder = output.new_folder(out or specs[0].out, "compare")
         done = alternating.alternate(specs, folder, limits, rounds=rounds, most_s=max_time, quiet=quiet)
-    return decision.show(done, as_json, met=not done.summary.gate or done.summary.gate.result == "pass")
+    return decision.show(done, as_json)
 
 
 def _gate(threshold: float | None, written: tuple[str, ...], strict: bool) -> "RegressionLimits":

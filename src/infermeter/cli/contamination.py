@@ -24,7 +24,7 @@ The checks that ask the model use the run's own server and options, unless other
 The run's --max-cost holds for them too, counted from 0.
 Exit status: 0 not flagged; 1 flagged, or a check failed; 2 could not run.
 """
-_OWN: list[click.Parameter] = [
+_STUDY_FLAGS: list[click.Parameter] = [
     study.option("--corpus corpora", str, "PATH", "Look for the questions in this file or folder.", multiple=True),
     study.option(
         "--ngram", values.whole(3, 100), "N", "Words in a row that count as overlap. Default: 13.", default=13
@@ -47,7 +47,7 @@ _HELPS = {
     "output_tokens": "The longest reply. Default: the run's.",
     "concurrency": "Keep N requests in flight. Default: the run's.",
 }
-_FLAGS = [*_OWN, *common.spec_flags(*_OF_RUN, helps=_HELPS)]
+_FLAGS = [*_STUDY_FLAGS, *common.spec_flags(*_OF_RUN, helps=_HELPS)]
 
 
 class _Checks(NamedTuple):
@@ -89,7 +89,7 @@ def command(run: str, out: str | None, as_json: bool, quiet: bool, **flags: Any)
         subject = Subject(graded_run(run), canonical(common.given(flags)), Progress(quiet=quiet), stack)
         summary = report.gather(subject, _wanted(subject, checks))
     done = output.write(folder, summary, report.describe(summary))
-    return decision.show(done, as_json, met=not (summary.flagged or summary.has_errors))
+    return decision.show(done, as_json)
 
 
 def _check_choices(checks: _Checks) -> None:

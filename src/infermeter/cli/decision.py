@@ -14,7 +14,7 @@ out_flag = click.option(
 )
 
 
-def show(decision: "StudyResult[S]", as_json: bool, *, met: bool = True) -> int:
+def show(decision: "StudyResult[S]", as_json: bool) -> int:
     """Print the result, and give the exit status."""
     if isinstance(kept := click.get_current_context().obj, list):  # The Python API is calling.
         kept.append(decision)
@@ -24,4 +24,5 @@ def show(decision: "StudyResult[S]", as_json: bool, *, met: bool = True) -> int:
         from infermeter.studies.output import print_study
 
         print_study(decision)
-    return common.INTERRUPTED if decision.interrupted else 0 if met else common.GATE_NOT_MET
+    is_met = not (verdict := decision.summary.verdict) or verdict.result == "pass"
+    return common.INTERRUPTED if decision.interrupted else 0 if is_met else common.GATE_NOT_MET

@@ -40,7 +40,7 @@ def command(as_json: bool, quiet: bool, **flags: str | None) -> int:
     It measures speed, and how many of 64 questions the model gets right.
     The first run downloads SmolLM2-135M-Instruct (270 MB). It takes about a minute.
     """
-    from infermeter.cost.panel import whether_measured
+    from infermeter.energy.wording import whether_measured
     from infermeter.render.progress import Progress
     from infermeter.runner import execute
 
@@ -48,7 +48,7 @@ def command(as_json: bool, quiet: bool, **flags: str | None) -> int:
     finished = execute(Spec.parse(_SPEC | common.given(flags)), progress)
     common.show_results(finished, as_json, spare_lines=5)
     sys.stdout.flush()
-    progress.say(whether_measured(finished.summary))
+    progress.say(whether_measured(finished.summary.energy))
     progress.say(_NEXT.format(_how_we_were_called()))
     status = common.exit_status(finished)
     # The limits are only an example: a slow machine has not failed the demo.

@@ -20,7 +20,7 @@ def _tasks() -> list[str]:
 
 def _graders() -> list[str]:
     from infermeter import extensions
-    from infermeter.tasks.own_graders import GRADERS
+    from infermeter.tasks.named_graders import GRADERS
 
     return [*GRADERS, *extensions.names("grader")]
 

@@ -41,4 +41,4 @@ def command(card: str, folders: tuple[str, ...], tasks: tuple[str, ...], out: st
     if tasks:
         rules = replace(rules, tasks={name: rules.tasks.get(name, CardTask()) for name in tasks})
     summary = scoring.score(rules, runs.read_runs(folders))
-    return decision.show(view.publish(summary, folder), as_json, met=summary.winner is not None)
+    return decision.show(view.publish(summary, folder), as_json)

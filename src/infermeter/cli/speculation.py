@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from infermeter.cli import common, study
+from infermeter.cli import common, decision, study
 from infermeter.errors import InfermeterError
 from infermeter.spec import Lengths, Spec, flag, values
 from infermeter.spec.options import canonical
@@ -16,7 +16,8 @@ Examples:
   infermeter speculation --baseline plain:8000 --candidate drafting:8000 --dataset prompts.jsonl
   infermeter speculation --engine HuggingFaceTB/SmolLM2-135M-Instruct --draft ngram --dataset prompts.jsonl
 
-Exit status: 0 done, faster or not; 1 the score fell or over 1% of requests failed; 2 could not run; 130 interrupted.
+Exit status: 0 done, faster or not; 1 the score fell, over 1% of requests failed, or no load met --slo;
+2 could not run; 130 interrupted.
 """
 _REFUSED = ("url", "offline", "metrics_url", "stages", "cancel", "serve")
 _HELPS = {
@@ -28,7 +29,7 @@ _HELPS = {
     "output_tokens": "The longest reply. Default: 256, or a task's own.",
     "out": "A new or empty folder for the study. Default: one under runs/.",
 }
-_OWN: list[click.Parameter] = [
+_STUDY_FLAGS: list[click.Parameter] = [
     study.option("--baseline", values.text, "URL", "The server without speculation."),
     study.option("--candidate", values.text, "URL", "The server with it."),
     study.option("--candidate-model", values.text, "NAME", "The model to ask the candidate for, if not --model."),
@@ -39,7 +40,10 @@ _DEFAULT_OUTPUT = Lengths("fixed", 256)
 
 
 @click.command(
-    "speculation", cls=common.GroupedCommand, params=study.with_run_flags(_OWN, _HELPS, _REFUSED), epilog=_EXAMPLES
+    "speculation",
+    cls=common.GroupedCommand,
+    params=study.with_run_flags(_STUDY_FLAGS, _HELPS, _REFUSED),
+    epilog=_EXAMPLES,
 )
 @click.argument("spec_file", metavar="[SPEC.yaml]", required=False)
 @common.json_flag
@@ -80,8 +84,8 @@ def command(
     if not urls and not after.draft:
         raise InfermeterError("With --engine, say how to speculate: --draft ngram, or --draft MODEL.")
 
+    from infermeter.decisions.speculation.study import compare
     from infermeter.servers.engine import EngineSettings
-    from infermeter.studies.speculation.study import compare
 
     if after.engine and listed is None:
         loads = sorted({1, EngineSettings.of(after, after.batched).slots})
@@ -89,7 +93,7 @@ def command(
         after = replace(after, row_models=False)
     before = replace(after, url=(baseline,) if baseline else (), draft=None, draft_tokens=None)
     done = compare(before, replace(after, model=candidate_model or after.model), kind, loads, runs, quiet=quiet)
-    return study.show(done, as_json, met=all(row.speedup is not None for row in done.summary.loads))
+    return decision.show(done, as_json)
 
 
 def _load_in(options: dict[str, object]) -> tuple[str, str] | None:

@@ -1,17 +1,11 @@
 """What the commands that make several runs share."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
 import click
 
-from infermeter.cli import common, decision
-
-if TYPE_CHECKING:
-    from infermeter.studies.output import StudyResult
-    from infermeter.studies.summaries import OfRuns
-
-_OfRuns = TypeVar("_OfRuns", bound="OfRuns")
+from infermeter.cli import common
 
 
 def option(names: str, parse: Callable[[Any], Any], metavar: str, help: str, **more: Any) -> click.Option:
@@ -30,9 +24,3 @@ def with_run_flags(
         if isinstance(flag, click.Option) and flag.name in hidden:
             flag.hidden = True
     return of_command + flags
-
-
-def show(study: "StudyResult[_OfRuns]", as_json: bool, met: bool) -> int:
-    """A study that was cut short, or that has an error, has not met its aim."""
-    sound = study.summary.status == "complete" and not study.summary.has_errors
-    return decision.show(study, as_json, met=met and sound)

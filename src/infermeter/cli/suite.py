@@ -36,4 +36,4 @@ def command(suite_file: str, out: str | None, as_json: bool, quiet: bool) -> int
     from infermeter.decisions.suite.running import run_suite
 
     done = run_suite(read_plan(suite_file), out, quiet=quiet)
-    return decision.show(done, as_json, met=bool(done.summary.winner) and not done.summary.has_errors)
+    return decision.show(done, as_json)

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from infermeter.cli import common, study
+from infermeter.cli import common, decision, study
 from infermeter.errors import InfermeterError
 from infermeter.spec import values
 
@@ -23,7 +23,7 @@ _HELPS = {
     "concurrency": "Numbers of requests, conversations or tasks at a time to try, as in 1,2,4.",
     "out": "A new folder, or that of this same sweep to resume it. Default: a new one under runs/.",
 }
-_OWN: list[click.Parameter] = [
+_STUDY_FLAGS: list[click.Parameter] = [
     study.option(
         "--grid",
         str,
@@ -42,7 +42,7 @@ _OWN: list[click.Parameter] = [
 ]
 
 
-@click.command("sweep", cls=common.GroupedCommand, params=study.with_run_flags(_OWN, _HELPS), epilog=_EXAMPLES)
+@click.command("sweep", cls=common.GroupedCommand, params=study.with_run_flags(_STUDY_FLAGS, _HELPS), epilog=_EXAMPLES)
 @click.argument("spec_file", metavar="[SPEC.yaml]", required=False)
 @common.json_flag
 @common.quiet_flag
@@ -60,6 +60,4 @@ def command(spec_file: str | None, as_json: bool, quiet: bool, grid: tuple[str, 
 
     from infermeter.studies.sweep.study import sweep
 
-    done = sweep(planned, runs, quiet=quiet)
-    met = any(point.result in (None, "pass") for point in done.summary.points)
-    return study.show(done, as_json, met)
+    return decision.show(sweep(planned, runs, quiet=quiet), as_json)

@@ -53,8 +53,7 @@ def command(watch_file: str, once: bool, out: str | None, host: str, port: int, 
         folder = output.claim(out or f"{plan.history.with_suffix('')}-status", "watch")
         watcher.once()
         summary, view = watcher.state()
-        is_well = all(finding.severity == "info" for finding in summary.findings)
-        return decision.show(output.write(folder, summary, view), as_json, met=is_well)
+        return decision.show(output.write(folder, summary, view), as_json)
     with web.serving(watcher.routes, port, host) as url, contextlib.suppress(KeyboardInterrupt):
         click.echo(json.dumps({"url": url, "history": str(plan.history)}) if as_json else url)
         progress.say(f"Watching; Ctrl-C stops it. Prometheus can read {url}metrics")

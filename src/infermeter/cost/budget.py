@@ -26,7 +26,7 @@ class Budget:
         assert spec.max_cost
         self._limit_usd, self._tariff = spec.max_cost, tariff
         # Of several limits, it is not known which the server obeys.
-        self._highest_cap = max(endpoint.own_caps, default=None)
+        self._highest_cap = max(endpoint.body_caps, default=None)
         # What has been billed and set aside together, and for each open request its part and its size.
         self._committed_usd = spent_usd
         self._held: dict[str, tuple[float, int]] = {}

@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 
 from infermeter.analysis.analysis import Analysis
 from infermeter.analysis.columns import Floats, Mask
+from infermeter.analysis.per_task import Tasks, add_ratios
 from infermeter.cost.billing import Served, bill, was_refused
 from infermeter.energy.attribution import attribute
 from infermeter.energy.curve import Curve
-from infermeter.energy.per_task import Tasks, add_ratios
 from infermeter.model.finding import Doubt, Finding, counted
 from infermeter.model.prices import STANDARD, Rates, Tariff
 from infermeter.model.summary import MOST_FAILED_SHARE

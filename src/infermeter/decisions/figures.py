@@ -71,8 +71,7 @@ class Figure:
     @property
     def in_words(self) -> str:
         """Its label, for the middle of a sentence."""
-        name, _, statistic = self.label.partition(", ")
-        return f"{statistic} {name if name[:2].isupper() else name[0].lower() + name[1:]}".strip()
+        return self.metric.in_words if self.way == "value" else f"{self.way} {self.metric.in_words}"
 
     @property
     def is_graded(self) -> bool:

@@ -89,7 +89,6 @@ def rows_of(table: pa.Table, manifest: Manifest, summary: Summary) -> Rows:
     # As in the run's own summary, an agent that gives up early has not completed its task.
     is_checked = summary.agent and not np.isnan(passed).all()
     completed = passed == 1 if is_checked else times.ended & ~times.failed & ~requests.impatient
-    after_output_ms = 0 if summary.agent else (requests["ended_ns"] - requests["last_token_ns"]) / 1e6
     taken = _time_taken(requests["sent_ns"], requests["ended_ns"], spec.offline or paced)
     is_text = (requests.hidden_tokens == 0) & ~requests.where("finish_reason", "tool_calls")
     values = {
@@ -108,7 +107,7 @@ def rows_of(table: pa.Table, manifest: Manifest, summary: Summary) -> Rows:
         # Only where the text is all that its tokens count.
         "characters": np.where(requests.ok & is_text & (characters > 0), characters, np.nan),
         "answered": np.where(requests.cancelled, np.nan, requests.ok),
-        "time_to_completion_ms": np.where(completed, times.ms - after_output_ms, np.nan),
+        "time_to_completion_ms": np.where(completed, times.ms, np.nan),
     }
     values["gpu_seconds"] = values["seconds"] * (spec.gpus or np.nan)
     for ratio in metrics.of_kind(Ratio):

@@ -16,6 +16,7 @@ from infermeter.decisions.kept import kept
 from infermeter.decisions.replies import Replies
 from infermeter.decisions.rows import Rows, is_paced, read_rows
 from infermeter.errors import InfermeterError
+from infermeter.model import metrics
 from infermeter.model.finding import Doubt, Finding
 from infermeter.model.manifest import Manifest
 from infermeter.model.summary import Summary
@@ -167,6 +168,8 @@ class Entry:
         """Nothing where the run's own summary withholds the figure, or where it says nothing about the system."""
         quality = self.summary.quality
         if figure.is_per_pass and self.has_ungraded:
+            return None
+        if figure.metric is metrics.PASS_RATE and any(run.summary.value(figure.metric) is None for run in self.runs):
             return None
         if figure.family == "energy" and not self.boundary:
             return None

@@ -7,11 +7,11 @@ import numpy as np
 
 from infermeter.analysis.analysis import Analysis
 from infermeter.analysis.columns import Floats
+from infermeter.analysis.per_task import Tasks, add_ratios
 from infermeter.energy import findings, parts
 from infermeter.energy.attribution import attribute
 from infermeter.energy.curve import Curve
 from infermeter.energy.meters import log
-from infermeter.energy.per_task import Tasks, add_ratios
 from infermeter.energy.recording import Recording
 from infermeter.model.finding import Doubt, Finding, worst_first
 from infermeter.model.summary.spending import Energy, Metered

@@ -103,7 +103,7 @@ class Driver:
         """Until all its replies are in. `start` is the monotonic instant at which the phase starts."""
         schedule, load = phase.schedule, phase.schedule.load
         sessions = [self._session(phase, server, start) for server in range(len(self._pools))]
-        positions, cut_off_s = share.places(schedule.count), None
+        positions, cut_off_s = share.positions(schedule.count), None
         if schedule.duration_s is not None and schedule.drain_s is not None:
             cut_off_s = (start - monotonic_ns()) / 1e9 + schedule.duration_s + schedule.drain_s
         try:

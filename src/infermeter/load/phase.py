@@ -43,7 +43,7 @@ class Share(msgspec.Struct, frozen=True):
         period = _LANES_PER_WORKER * workers if isinstance(schedule.load, Arrivals) else schedule.load.slots
         return cls(period, list(range(period)))
 
-    def places(self, count: int | None) -> Iterator[int]:
+    def positions(self, count: int | None) -> Iterator[int]:
         yield from self.earlier
         for base in itertools.count(self.first - self.first % self.period, self.period) if self.lanes else ():
             for lane in self.lanes:

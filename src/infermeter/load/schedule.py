@@ -70,14 +70,14 @@ class Schedule:
 
 
 def plan(
-    spec: LoadOptions, seed: int, rows: int | None, most_connections: int, own_ns: NDArray[np.int64] | None = None
+    spec: LoadOptions, seed: int, rows: int | None, most_connections: int, arrivals_ns: NDArray[np.int64] | None = None
 ) -> Schedule:
-    """The measured schedule. `rows` is the length of one pass, and `own_ns` the workload's own arrivals."""
+    """The measured schedule. `rows` is the length of one pass, and `arrivals_ns` the workload's own arrivals."""
     count, duration = spec.requests, spec.duration
     if spec.stages:
         return _in_stages(spec, seed, spec.stages, most_connections)
-    if own_ns is not None and not spec.has_load:
-        due = (own_ns if duration is None else own_ns[own_ns < duration * 1e9])[:count]
+    if arrivals_ns is not None and not spec.has_load:
+        due = (arrivals_ns if duration is None else arrivals_ns[arrivals_ns < duration * 1e9])[:count]
         return Schedule(Arrivals(due), len(due), duration, spec.drain)
     if count is None and duration is None:
         if rows is not None:
@@ -92,13 +92,13 @@ def plan(
 
 
 def plan_rest(
-    spec: LoadOptions, seed: int, episodes: list[int], most_connections: int, own_ns: NDArray[np.int64] | None
+    spec: LoadOptions, seed: int, episodes: list[int], most_connections: int, arrivals_ns: NDArray[np.int64] | None
 ) -> Schedule:
     """The same load, for the episodes that an interrupted run left."""
-    if own_ns is not None and len(own_ns):
-        own_ns = own_ns[[min(episode, len(own_ns) - 1) for episode in episodes]]
-        own_ns = own_ns - own_ns[0]
-    return plan(replace(spec, requests=len(episodes)), seed, None, most_connections, own_ns)
+    if arrivals_ns is not None and len(arrivals_ns):
+        arrivals_ns = arrivals_ns[[min(episode, len(arrivals_ns) - 1) for episode in episodes]]
+        arrivals_ns = arrivals_ns - arrivals_ns[0]
+    return plan(replace(spec, requests=len(episodes)), seed, None, most_connections, arrivals_ns)
 
 
 def plan_warmup(spec: LoadOptions, seed: int, most_connections: int) -> Schedule:

@@ -12,7 +12,7 @@ from infermeter.mlperf import benchmarks, compliance, presentation, published
 from infermeter.mlperf.figures import Figures
 from infermeter.mlperf.job import parse_choice
 from infermeter.mlperf.logs import DETAIL, SUMMARY, DamagedLog, Log, read_scores, read_text
-from infermeter.mlperf.panel import FILE, describe_performance, describe_place, read_result
+from infermeter.mlperf.panel import FILE, describe_performance, describe_rank, read_result
 from infermeter.mlperf.rules import (
     INTERACTIVE,
     MIN_DURATION_S,
@@ -25,6 +25,7 @@ from infermeter.mlperf.rules import (
 )
 from infermeter.mlperf.setup import Setup
 from infermeter.mlperf.validity import Requirements, judge_accuracy, judge_performance, reasons
+from infermeter.model import metrics
 from infermeter.model.summary.mlperf import Judged, Performance
 from infermeter.render.text import milliseconds
 from infermeter.store.folder import RunFolder
@@ -88,7 +89,7 @@ def check_folder(root: Path, given: Filing, table: str | None = None) -> list[Ch
         raise InfermeterError(f"{root} holds no {DETAIL} of a performance run. Only LoadGen writes one (--loadgen).")
     for run in runs:
         if table and (name := benchmarks.parse_name(run.benchmark or "")) and run.scenario:
-            run.published = published.place(published.read(table, name[0], run.scenario), run.scenario, run)
+            run.published = published.rank(published.read(table, name[0], run.scenario), run.scenario, run)
     return runs
 
 
@@ -100,12 +101,12 @@ def describe(run: Checked) -> Iterator[str]:
     yield from (f"{label}: {line}" for label, line in describe_performance(run, run.benchmark, run.scenario))
     if tails := [
         f"{name} {milliseconds(statistics.p99)}"
-        for name, statistics in (("TTFT", run.ttft_ms), ("TPOT", run.tpot_ms))
+        for name, statistics in ((metrics.TTFT.label, run.ttft_ms), (metrics.TPOT.label, run.tpot_ms))
         if statistics
     ]:
         yield f"At p99: {', '.join(tails)}"
     if run.published is not None:
-        yield f"Published: {describe_place(run.published)}"
+        yield f"Published: {describe_rank(run.published)}"
     yield from (f"Reason: {why}" for why in run.reasons)
     yield from (f"Note: {note}" for note in run.notes)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import msgspec
 import numpy as np
@@ -21,6 +22,7 @@ from infermeter.mlperf.validity import Requirements, judge_accuracy, judge_perfo
 from infermeter.model import verdict
 from infermeter.model.finding import Finding, counted
 from infermeter.model.manifest import FORMAT_VERSION, Manifest
+from infermeter.model.summary import Summary
 from infermeter.model.summary.mlperf import Fact, Judged, Published, Tier
 from infermeter.model.verdict import Check
 from infermeter.runner.results import analyse
@@ -85,10 +87,16 @@ class _Judgement:
         self._judge_extent()
         if not self._departures and not all(source.startswith("hf:") for source in setup.sources):
             self._findings.append(findings.DATA_UNCHECKED)
+        if not reasons(self._checks) and (doubt := verdict.doubt_on(rule("sound", "pass", ""), self._summary.findings)):
+            self._checks.append(rule("sound", "fail", f"The figures cannot be relied on, since {doubt.why}"))
         judged.reasons, judged.comparable = reasons(self._checks), not self._departures
         judged.valid = verdict.judge(self._checks).result == "pass"
         judged.result = "VALID" if judged.valid else "INVALID"
         return judged
+
+    @cached_property
+    def _summary(self) -> Summary:
+        return analyse(self._folder, self._manifest)[1]
 
     def _judge_requests(self) -> None:
         sent, lost = len(self._records), len(self._records) - len(self._ok)
@@ -139,7 +147,7 @@ class _Judgement:
         if setup.scenario == OFFLINE and not setup.quick and measured.duration_s < MIN_DURATION_S:
             self._findings.append(findings.offline_too_short(measured))
         if self._inputs.table is not None:
-            self._judged.published = published.place(self._inputs.table, setup.scenario, self._judged)
+            self._judged.published = published.rank(self._inputs.table, setup.scenario, self._judged)
 
     def _without_failures(self, logged: Figures) -> Figures:
         """LoadGen counts a failed request as a quick sample. It counts no tokens for one, unless it assumes them."""
@@ -151,9 +159,8 @@ class _Judgement:
 
     def _judge_findings(self) -> None:
         """What no figure of LoadGen's shows."""
-        summary = analyse(self._folder, self._manifest)[1]
         for kind, name in _RULE_OF_FINDING.items():
-            if (finding := summary.finding(kind)) and finding.doubt:
+            if (finding := self._summary.finding(kind)) and finding.doubt:
                 self._checks.append(rule(name, "fail", finding.message.rstrip(".")))
 
     def _measure(self) -> Figures:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import importlib.util
+import math
 import shutil
 import socket
 import tempfile
@@ -13,7 +14,7 @@ from typing import Self
 
 import msgspec
 
-from infermeter.children import child, python
+from infermeter.children import child, first_line, last_words, python
 from infermeter.errors import InfermeterError, missing_extra
 from infermeter.load.client import EpisodeClient
 from infermeter.mlperf import compliance, harmony, logs
@@ -97,7 +98,7 @@ class LoadGen:
                 stack.enter_context(child(command, "LoadGen", stdin=theirs, stdout=theirs, stderr=self._errors))
             with contextlib.suppress(OSError), self._socket.makefile("rb", buffering=0) as file:
                 self._send_job()
-                if file.readline():
+                if first_line(file, math.inf):  # It may have a tokenizer to download.
                     self._cleanup = stack.pop_all()
                     return self
             raise InfermeterError(f"LoadGen did not start: {self._last_words()}")
@@ -122,7 +123,7 @@ class LoadGen:
 
     def _last_words(self) -> str:
         self._errors.seek(0)
-        return self._errors.read().decode(errors="replace").strip().rpartition("\n")[2][:300]
+        return last_words(self._errors.read())
 
     def keep_logs(self, run: Path, say: Callable[[str], None]) -> None:
         if complaint := self._last_words():

@@ -89,7 +89,7 @@ def _lines(result: Judged) -> Iterator[tuple[str, str]]:
         facts = [f"{name} {fact.value} ({fact.source})" for name, fact in speculation.items() if name != "used"]
         yield "Speculation", ", ".join(facts) or "on"
     if placed := result.published:
-        yield "Published", describe_place(placed)
+        yield "Published", describe_rank(placed)
     if not result.comparable:
         yield "Not comparable", "; ".join(result.not_comparable)
 
@@ -126,7 +126,7 @@ def describe_performance(result: Performance, benchmark: str | None, scenario: s
         yield "Writing speed", f"{pace} (an estimate)"
 
 
-def describe_place(placed: AmongPublished) -> str:
+def describe_rank(placed: AmongPublished) -> str:
     if not placed.results or placed.better is None:
         return "the table has no result to set this one beside"
     parts = [f"{placed.better:,} of {placed.results:,} results are better"]

@@ -26,7 +26,7 @@ def read(source: str, benchmark: str, scenario: str) -> list[Published]:
     return sorted(entries, key=lambda entry: (sign * entry.result, entry.organization, entry.system))
 
 
-def place(entries: list[Published], scenario: str, figures: Performance) -> AmongPublished:
+def rank(entries: list[Published], scenario: str, figures: Performance) -> AmongPublished:
     latency = scenario == SINGLE_STREAM
     ours = (figures.e2e_ms.p90 if figures.e2e_ms else None) if latency else figures.tokens_per_s
     placed = AmongPublished(len(entries), "ms" if latency else "tokens/s")

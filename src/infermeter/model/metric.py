@@ -7,7 +7,9 @@ from typing import Any, Literal, Protocol
 
 from infermeter.model.records import RequestRecord
 
-Unit = Literal["ms", "share", "score", "tokens/s", "requests/s", "inputs/s", "tokens/J", "tokens/$", "J", "W", "$", ""]
+Unit = Literal[
+    "ms", "share", "score", "tokens/s", "requests/s", "inputs/s", "tasks/s", "tokens/J", "tokens/$", "J", "W", "$", ""
+]
 Family = Literal["quality", "speed", "energy", "cost", "reliability"]
 
 
@@ -44,6 +46,16 @@ class Metric:
     swept: tuple[str, ...] = ()
     # Its names in limits and cards, the usual one first, if not its key.
     aliases: tuple[str, ...] = ()
+    # Over a column, if its label is too long for that.
+    short_label: str = ""
+
+    def heading(self, way: str = "value") -> str:
+        return (self.short_label or self.label) + f" {way}" * (way != "value")
+
+    @property
+    def in_words(self) -> str:
+        """Its label, for the middle of a sentence."""
+        return self.label if self.label[:2].isupper() else self.label[0].lower() + self.label[1:]
 
     @property
     def short_name(self) -> str:

@@ -116,7 +116,8 @@ TIME_TO_COMPLETION = declare(PerTask(
     "time_to_completion_ms", "Time to completion", "ms",
     "from when a task was due to its end; for an agent, if it passed",
     "time_to_completion_ms", aliases=("time", "task"), compared=("mean", "p90"),
-    detail="Leaving out an agent's failures keeps one that gives up early from looking fast."))
+    detail="Leaving out an agent's failures keeps one that gives up early from looking fast. `--slo` holds every "
+    "episode to its limit, passed or not, and one with no answer misses it."))
 
 TTFT = declare(_first_output(
     "ttft_ms", "TTFT", "ms", "from sending to the first token",
@@ -144,7 +145,7 @@ CHUNK_GAP = declare(PerChunk(
 E2E = declare(PerRequest(
     "e2e_ms", "End to end", "ms", "from sending to the last token",
     lambda r: r.where(r.ok, r.last_token_ns - r.start_ns, nan) / 1e6, is_wait=True, compared=(), swept=_TAIL))
-declare(PerRequest(
+SEND_LAG = declare(PerRequest(
     "send_lag_ms", "Send lag", "ms", "how late the client sent",
     _send_lag, compared=(), detail="Time spent on earlier attempts or at a cap is left out."))
 CAP_WAIT = declare(PerRequest(
@@ -157,7 +158,8 @@ declare(PerRequest(
 PER_USER = declare(PerRequest(
     "output_tokens_per_s_per_user", "Tokens/s for one user", "tokens/s", "1 / TPOT",
     lambda r: 1000 / _tpot(r), higher_is_better=True, needs_stream=True, compared=(), swept=("p50",),
-    shown="on the page", detail="Its high percentiles are the fast requests, so limit p10 or p1."))
+    short_label="Per user", shown="on the page",
+    detail="Its high percentiles are the fast requests, so limit p10 or p1."))
 FAILED_SHARE = declare(Total(
     "failed_share", "Requests failed", "share", "requests that failed, were empty or were never answered",
     family="reliability", aliases=("errors",),
@@ -165,17 +167,21 @@ FAILED_SHARE = declare(Total(
     "as any answered one."))
 REQUEST_RATE = declare(Ratio(
     "requests_per_s", "Requests/s", "requests/s", "ok requests a second, sustained",
-    "ok", "seconds", higher_is_better=True, swept=_ALWAYS))
+    "ok", "seconds", short_label="Req/s", higher_is_better=True, swept=_ALWAYS))
+PASS_RATE = declare(Ratio(
+    "passed_per_s", "Correct work", "tasks/s", "tasks passed a second, sustained",
+    "passes", "seconds", higher_is_better=True, part="quality",
+    detail="It is absent if a judge left some ungraded, or if the task has only partial scores."))
 TOKEN_RATE = declare(Ratio(
     "output_tokens_per_s", "Output tokens/s", "tokens/s", "output tokens a second, of all users, sustained",
-    "tokens", "seconds", higher_is_better=True, compared=_ALWAYS, swept=_ALWAYS,
+    "tokens", "seconds", short_label="Tokens/s", higher_is_better=True, compared=_ALWAYS, swept=_ALWAYS,
     detail="Tokens of cancelled requests count, and those of failed ones do not."))
 declare(Ratio(
     "requests_per_s_per_gpu", "Requests/s per GPU", "requests/s", "requests/s over `--gpus`",
     "ok", "gpu_seconds", higher_is_better=True))
 PER_GPU = declare(Ratio(
     "output_tokens_per_s_per_gpu", "Output tokens/s per GPU", "tokens/s", "output tokens/s over `--gpus`",
-    "tokens", "gpu_seconds", higher_is_better=True, compared=_ALWAYS, swept=_ALWAYS))
+    "tokens", "gpu_seconds", short_label="Per GPU", higher_is_better=True, compared=_ALWAYS, swept=_ALWAYS))
 INPUT_RATE = declare(Ratio(
     "inputs_per_s", "Inputs/s", "inputs/s", "texts embedded or documents ranked a second, sustained",
     "inputs", "seconds", higher_is_better=True, compared=_ALWAYS, swept=_ALWAYS))

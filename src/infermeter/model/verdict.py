@@ -36,7 +36,7 @@ class Check(msgspec.Struct, kw_only=True, omit_defaults=True):
     doubt: str | None = None
 
     @property
-    def found(self) -> float | None:
+    def observed_value(self) -> float | None:
         return self.observed if self.observed_ms is None else self.observed_ms
 
     def rests_on(self, names: Iterable[str]) -> bool:

@@ -21,6 +21,13 @@ from infermeter.spec.groups.agent import has_episodes
 from infermeter.store.folder import RunFolder
 from infermeter.store.tables import set_column
 
+_TIMES = (
+    (metrics.CAP_WAIT, "p90"),
+    (metrics.TTFT, "p50"),
+    (metrics.TTFT, "p90"),
+    (metrics.TPOT, "p50"),
+    (metrics.E2E, "p50"),
+)
 _MOST_LINES = 6
 _MOST_ROWS = 100
 
@@ -136,10 +143,10 @@ def _group_lines(named: Sequence[tuple[str, Slice]], is_mix: bool) -> list[tuple
         heading = [("Categories", "the speed of each")] if named and not is_mix else []
         return [*heading, *(("  " * len(heading) + name[:24], describe_slice(figures)) for name, figures in named)]
     streamed = any(figures.statistic(metrics.TTFT) for _, figures in named)
-    metric, label = (metrics.TTFT, "TTFT") if streamed else (metrics.E2E, "end to end")
+    metric = metrics.TTFT if streamed else metrics.E2E
     medians = sorted((statistics.p50, name) for name, figures in named if (statistics := figures.statistic(metric)))
     ends = " to ".join(f"{milliseconds(value)} ({name[:24]})" for value, name in medians[:1] + medians[-1:])
-    return [("Categories", f"{len(named):,}, with median {label} from {ends}")] if ends else []
+    return [("Categories", f"{len(named):,}, with median {metric.in_words} from {ends}")] if ends else []
 
 
 def _model_lines(named: Sequence[tuple[str, Slice]]) -> list[tuple[str, str]]:
@@ -156,13 +163,8 @@ def _turn_lines(named: Sequence[tuple[str, Slice]]) -> list[tuple[str, str]]:
 
 def describe_slice(figures: Slice, *, sizes: bool = True) -> str:
     said, ok = [figures.requests.listed()], figures.requests.ok
-    shown = (
-        {metrics.TTFT: "TTFT", metrics.TPOT: "TPOT"} if figures.statistic(metrics.TTFT) else {metrics.E2E: "end to end"}
-    )
-    shown = {metrics.CAP_WAIT: "wait at cap"} | shown
-    if times := [
-        f"{label} {milliseconds(statistics.p50)}" for m, label in shown.items() if (statistics := figures.statistic(m))
-    ]:
+    shown = [metrics.CAP_WAIT, *([metrics.TTFT, metrics.TPOT] if figures.statistic(metrics.TTFT) else [metrics.E2E])]
+    if times := [f"{m.in_words} {milliseconds(known.p50)}" for m in shown if (known := figures.statistic(m))]:
         said.append(f"median {', '.join(times)}")
     if sizes and ok and figures.input_tokens is not None:
         cached = "" if figures.cached_share is None else f", {figures.cached_share:.0%} cached"
@@ -187,11 +189,7 @@ def table_of(
         "Tokens in": [if_known(ratio(row.input_tokens, row.requests.ok), "{:,.0f}".format) for row in rows],
         "Tokens out": [if_known(ratio(row.output_tokens, row.requests.ok), "{:,.0f}".format) for row in rows],
         "Cached": [if_known(row.cached_share, "{:.0%}".format) for row in rows],
-        "Wait at cap p90": time(metrics.CAP_WAIT, "p90"),
-        "TTFT p50": time(metrics.TTFT, "p50"),
-        "TTFT p90": time(metrics.TTFT, "p90"),
-        "TPOT p50": time(metrics.TPOT, "p50"),
-        "End to end p50": time(metrics.E2E, "p50"),
+        **{metric.heading(statistic): time(metric, statistic) for metric, statistic in _TIMES},
         "Within limits": [if_known(row.goodput.share if row.goodput else None, percent) for row in rows],
         **{name: cells[:_MOST_ROWS] for name, cells in more.items()},
     }

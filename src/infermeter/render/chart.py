@@ -52,7 +52,7 @@ class Chart(Part):
     x_rules: list[float] = []
     band: list[float] | None = None
     # The id of the element that it goes in.
-    place: str = "charts"
+    element: str = "charts"
     height: int = 300
     # Whether the y axis runs from 0 to 100%.
     is_share: bool = False
@@ -60,4 +60,4 @@ class Chart(Part):
     @classmethod
     def over_time(cls, title: str, series: list[Series], rules: dict[str, float] | None = None, unit: str = "") -> Self:
         """On the run's own time axis, in seconds. A hover gives a value with the unit, or else with the title."""
-        return cls(title, "", unit, series, rules or {}, place="timeline", height=180)
+        return cls(title, "", unit, series, rules or {}, element="timeline", height=180)

@@ -17,7 +17,7 @@ SAMPLE_FIELDS = ("request_id", "prompt_start", "text", "reasoning", "tool_calls"
 _SAMPLES = 3
 
 
-def sample_places(analysis: Analysis) -> list[int]:
+def sample_rows(analysis: Analysis) -> list[int]:
     """The rows whose replies are shown: the first few, then the slowest."""
     columns = analysis.columns
     if analysis.manifest.workload.private:

@@ -56,7 +56,7 @@ def _distribution(analysis: Analysis, metric: PerRequest) -> Iterator[Chart]:
         ),
     ]
     title = metric.label + ", from due" * (bool(limits) and metric.is_wait)
-    yield Chart(title, "ms", "", series, x_rules=at, place="distributions", height=230, is_share=True)
+    yield Chart(title, "ms", "", series, x_rules=at, element="distributions", height=230, is_share=True)
 
 
 def _load(analysis: Analysis) -> Iterator[Chart]:

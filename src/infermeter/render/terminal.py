@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 
+from infermeter.model import metrics
 from infermeter.model.figures import STATISTICS
 from infermeter.model.finding import Finding
 from infermeter.model.manifest import Manifest
@@ -16,7 +17,16 @@ from infermeter.render.section import Section
 from infermeter.render.view import Reported, Table, View
 
 # What a short screen does without. The page has it all.
-_MINOR = ("Chunk gap", "Send lag", "Tokens", "Whole run", "Per user", "Starts", "Useful action", "Categories")
+_MINOR = (
+    metrics.CHUNK_GAP.label,
+    metrics.SEND_LAG.label,
+    "Tokens",
+    "Whole run",
+    "Per user",
+    "Starts",
+    "Useful action",
+    "Categories",
+)
 _MOST_NOTES = 3
 
 

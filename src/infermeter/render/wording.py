@@ -98,7 +98,10 @@ def describe_check(check: Check) -> str:
 def _describe_percentile(check: Check) -> str:
     metric = metrics.named(check.metric)
     assert metric
-    name, observed = f"{metric.label} {check.statistic}" + f" in stage {check.stage}" * bool(check.stage), check.found
+    name, observed = (
+        f"{metric.label} {check.statistic}" + f" in stage {check.stage}" * bool(check.stage),
+        check.observed_value,
+    )
     bound = "at least" if metric.higher_is_better else "limit"
     limit = f"{bound} {check.limit_ms or check.limit:,.12g} {metric.unit}".strip()
     if not check.requests:

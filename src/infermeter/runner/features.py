@@ -33,7 +33,7 @@ def _wanted(folder: RunFolder, analysis: Analysis) -> dict[str, object]:
         "telemetry.server_panel": True,
         "telemetry.diagnosis_panel": True,
         "telemetry.memory_panel": True,
-        "cost.panel": folder.meters.exists() or is_priced or has_calls or has_episodes(manifest),
+        "runner.spending": folder.meters.exists() or is_priced or has_calls or has_episodes(manifest),
         "servers.launch_panel": True,
         "agents.findings": has_calls,
     }

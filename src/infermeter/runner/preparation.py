@@ -96,11 +96,11 @@ def prepare(
     resuming: Manifest | None = None,
 ) -> Prepared:
     """An engine or a server that is started here is stopped by `stack`."""
-    own_launch = None
+    started_here = None
     if not launch and (spec.serve or spec.wait):
         from infermeter.servers.launch import Launch
 
-        launch = own_launch = Launch(spec, progress.say)
+        launch = started_here = Launch(spec, progress.say)
     tokenizer = Tokenizer(spec.tokenizer) if spec.tokenizer else None
     graded = graded or prepare_graded(launch.running(spec) if launch else spec, salt)
     data = graded.workloads if graded else None
@@ -112,9 +112,9 @@ def prepare(
         engine = stack.enter_context(Engine(spec.engine, EngineSettings.of(spec, spec.batched), progress.say))
     tokenizer = tokenizer or (engine.tokenizer if engine else None)
     data = deferred.finished(data, tokenizer) if data else load_ungraded(spec, salt, tokenizer)
-    if own_launch:
-        own_launch.models = data.known_models
-        stack.enter_context(own_launch)
+    if started_here:
+        started_here.models = data.known_models
+        stack.enter_context(started_here)
     urls = [engine.url] if engine else launch.urls if launch else spec.url
     servers = discover_all(spec, urls, fixed_output=data.info.fixed_output, forms=data.forms, row_models=data.models)
     if servers[0].info.api == "transcriptions" and any(limit.metric.needs_stream for limit in spec.slo):

@@ -121,7 +121,7 @@ def write_results(
         analysis, summary, parts = analyse(folder, manifest)
         for part in parts:
             part.save()
-        samples = tables.read_rows(folder.requests, page.sample_places(analysis), page.SAMPLE_FIELDS)
+        samples = tables.read_rows(folder.requests, page.sample_rows(analysis), page.SAMPLE_FIELDS)
         write_bytes(folder.report, page.render(analysis, summary, parts, samples))
         write_json(folder.summary, summary)
     except OSError as error:

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import importlib.util
 import json
+import math
 import os
 import re
 import secrets
@@ -15,7 +16,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-from infermeter.children import child, python
+from infermeter.children import child, first_line, python
 from infermeter.errors import InfermeterError, missing_extra, reason
 from infermeter.model.manifest import EngineInfo, TokenCounts
 from infermeter.servers.models import find_model, find_projector
@@ -161,8 +162,7 @@ class Engine:
         self._process = process = self._cleanup.enter_context(
             child(command, "the engine", stderr=self._log, env=_environment())
         )
-        assert process.stdout
-        self.root = (address := process.stdout.readline().decode().strip()) + prefix
+        self.root = (address := first_line(process.stdout, math.inf)) + prefix
         self.url = f"{self.root}/v1"
         if not address:
             process.wait()

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 
 import msgspec
 
-from infermeter.children import child, python
+from infermeter.children import child, first_line, python
 from infermeter.errors import InfermeterError
 from infermeter.load.pool import channel
 from infermeter.load.scheduler import Observer
@@ -50,10 +50,9 @@ def serving(at: Listener, manifest: Manifest, say: Callable[[str], None]) -> Ite
     about = {"run_id": manifest.run_id, "model": manifest.server.model, "api": manifest.server.api}
     with ours, theirs, child(python(f"{__name__}_process"), "the live figures", stdin=theirs) as process:
         theirs.close()
-        assert process.stdout
         ours.settimeout(_PATIENCE_S)
         channel.send_blocking(ours, msgspec.msgpack.encode((at.host, at.port, about)))
-        if not (said := process.stdout.readline().decode().strip()).startswith("http://"):
+        if not (said := first_line(process.stdout)).startswith("http://"):
             raise InfermeterError(said or "The process for --prometheus did not start.")
         say(f"Live figures are at {said}metrics")
         yield LiveFigures(ours, say)

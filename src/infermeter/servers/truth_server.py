@@ -8,7 +8,7 @@ from typing import Self
 
 import msgspec
 
-from infermeter.children import child, python
+from infermeter.children import child, first_line, kill_group, last_words, python
 from infermeter.errors import InfermeterError
 from infermeter.servers import truth_process
 
@@ -54,9 +54,9 @@ class TruthServer:
         self._process = process = self._cleanup.enter_context(
             child(self._command, "the truth server", stderr=subprocess.PIPE)
         )
-        assert process.stdout
-        if not (port := process.stdout.readline().strip()):
+        if not (port := first_line(process.stdout)):
             with self._cleanup:
+                kill_group(process.pid)
                 raise self._failure(process.communicate()[1])
         if self._core is not None:
             os.sched_setaffinity(process.pid, {self._core})
@@ -73,5 +73,5 @@ class TruthServer:
         return msgspec.json.decode(log, type=Truth)
 
     def _failure(self, complaints: bytes) -> InfermeterError:
-        lines = complaints.decode(errors="replace").splitlines() or [f"exit status {self._process.returncode}"]
-        return InfermeterError(f"The truth server stopped: {lines[-1]}.")
+        cause = last_words(complaints) or f"exit status {self._process.returncode}"
+        return InfermeterError(f"The truth server stopped: {cause}.")

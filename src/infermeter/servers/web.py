@@ -32,7 +32,6 @@ class Response:
 
 
 def plain(status: HTTPStatus, text: str = "") -> Response:
-    """`SEE_OTHER` leads to the front page."""
     return Response(f"{text or status.phrase}\n".encode(errors="replace"), "text/plain; charset=utf-8", status)
 
 
@@ -61,7 +60,7 @@ class _Handler(BaseHTTPRequestHandler):
             response = plain(HTTPStatus.INTERNAL_SERVER_ERROR, str(error))
         self.send_response(response.status)
         headers = {"Content-Type": response.kind, "Content-Length": str(len(response.body)), **_HEADERS}
-        for header in (headers | ({"Location": "/"} if response.status == HTTPStatus.SEE_OTHER else {})).items():
+        for header in headers.items():
             self.send_header(*header)
         self.end_headers()
         self.wfile.write(response.body)

@@ -6,7 +6,7 @@ from infermeter.model import metrics
 from infermeter.spec.groups.agent import GENERATED, ONE_REPLY, AgentOptions, is_agent_task
 from infermeter.spec.groups.engine import EngineOptions
 from infermeter.spec.groups.suite import DEVICE, LONG_CONTEXT, STRESSED
-from infermeter.spec.groups.task import OWN_TASK, TaskOptions
+from infermeter.spec.groups.task import CUSTOM_TASK, TaskOptions
 from infermeter.spec.groups.workload import OF_CONVERSATIONS, OF_DATASET, OF_GENERATED, OF_TRACE, spec_of
 from infermeter.spec.option import Role, flag
 from infermeter.spec.parts import RunOptions
@@ -111,7 +111,7 @@ def _of_workload(spec: RunOptions) -> dict[str, object]:
 
 
 def _of_task(spec: RunOptions) -> dict[str, object]:
-    is_custom = spec.task in (None, OWN_TASK)
+    is_custom = spec.task in (None, CUSTOM_TASK)
     repeats = spec.repeats or 1
     without_task: dict[str, object] = {
         f"{flag(name)} needs a graded task: give --task NAME, or --dataset FILE and --grader NAME.": (
@@ -239,7 +239,7 @@ def _of_limits(spec: RunOptions) -> dict[str, object]:
     price = set(spec.price or ())
     by_token = bool(spec.price_table or price & set(TOKEN_PRICES))
     on_cost = ", ".join(map(str, spec.slo.gates_on("cost")))
-    per_task = ", ".join(str(gate) for gate in spec.slo.gates if gate.metric.name.endswith("per_passed_task"))
+    per_task = ", ".join(str(gate) for gate in spec.slo.gates if "passed" in gate.metric.name)
     per_gpu = ", ".join(str(gate) for gate in spec.slo.gates if gate.metric.name.endswith("_per_gpu"))
     return {
         f"{per_gpu} needs --gpus.": per_gpu and not spec.gpus,

@@ -286,14 +286,14 @@ def _parts(node: yaml.Node, loader: yaml.SafeLoader, folder: Path) -> Any:
         if not isinstance(item, yaml.MappingNode):
             return _value("mix", item, loader, folder)
         loader.flatten_mapping(item)
-        return {key.value: _value(_own_name(key.value), value, loader, folder) for key, value in item.value}
+        return {key.value: _value(_canonical_name(key.value), value, loader, folder) for key, value in item.value}
 
     if isinstance(node, yaml.MappingNode):
         return {key.value: part(item) for key, item in node.value}
     return [part(item) for item in node.value] if isinstance(node, yaml.SequenceNode) else part(node)
 
 
-def _own_name(key: str) -> str:
+def _canonical_name(key: str) -> str:
     try:
         return next(iter(canonical({key: None})))
     except InfermeterError:

@@ -261,10 +261,10 @@ def _with_required(fields: Sequence[str]) -> list[str]:
 
 def last_of_episodes(path: Path, fields: Sequence[str]) -> Iterator[RequestRecord]:
     table = read_table(path, _with_required(["turn", *fields]))
-    return to_records(table.take(last_places(table)))
+    return to_records(table.take(last_rows(table)))
 
 
-def last_places(records: pa.Table) -> Any:
+def last_rows(records: pa.Table) -> Any:
     """The rows of each episode's last request, in the order of the schedule."""
     episodes = records["episode"].to_numpy()
     order = np.lexsort((records["turn"].to_numpy(), episodes))

@@ -2,17 +2,20 @@
 
 import os
 import secrets
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Generic, TypeVar
 
 import msgspec
 
 from infermeter.errors import InfermeterError, reason
+from infermeter.model.verdict import Verdict, judge
 from infermeter.render import markdown, templates, terminal
 from infermeter.render.view import View
+from infermeter.render.wording import TONES, Headline
 from infermeter.store.folder import RunFolder, write_bytes, write_json
 from infermeter.studies.summaries import StudySummary
 
@@ -63,12 +66,15 @@ def write(
     stopped: str | None = None,
     error: InfermeterError | None = None,
     *,
-    html: bytes | None = None,
+    page: Callable[[View, S], bytes] | None = None,
     more: Mapping[str, bytes] = {},
 ) -> StudyResult[S]:
     """The `error` that stopped the study is raised once the files are safe."""
+    if checks := list(summary.conditions()):
+        summary.verdict = judge(checks)
+        view = replace(view, headline=_held_to(summary.verdict, view.headline))
     files = {
-        folder.report: html or templates.render("study.html", view, summary),
+        folder.report: (page or partial(templates.render, "study.html"))(view, summary),
         folder.path / "report.md": markdown.render(view, summary).encode(),
         **{folder.path / name: content for name, content in more.items()},
     }
@@ -82,6 +88,14 @@ def write(
     if error:
         raise InfermeterError(f"{error}\nWhat was measured before that is in {folder.report}.")
     return StudyResult(folder, summary, view, stopped == "signal")
+
+
+def _held_to(verdict: Verdict, headline: Headline) -> Headline:
+    """Good news does not lead where the verdict is no pass, nor a mere doubt where it is a failure."""
+    if verdict.result == "pass" or headline.tone in ("bad", TONES[verdict.result]):
+        return headline
+    why = next(check.description for check in verdict.checks if check.result == verdict.result)
+    return Headline(verdict.result.upper(), TONES[verdict.result], f"{why}. {headline.sentence}")
 
 
 def print_study(study: StudyResult[S]) -> None:

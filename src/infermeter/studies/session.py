@@ -54,11 +54,13 @@ class _RunProgress(Progress):
             super().update(now)
 
 
-def set_aside(folder: RunFolder) -> None:
-    """A run that was cut short is kept, and is made afresh."""
+def set_aside(folder: RunFolder, to: Path | None = None) -> None:
+    """A run that was cut short is kept, beside its folder or at `to`, with a number. It is then made afresh."""
     if folder.path.exists():
-        names = (folder.path.with_name(f"{folder.path.name}.unfinished-{n}") for n in itertools.count(1))
+        to = to or folder.path.with_name(f"{folder.path.name}.unfinished")
+        names = (to.with_name(f"{to.name}-{number}") for number in itertools.count(1))
         try:
+            to.parent.mkdir(parents=True, exist_ok=True)
             folder.path.rename(next(name for name in names if not name.exists()))
         except OSError as error:
             raise InfermeterError(f"Cannot move {folder.path} aside: {reason(error)}.") from None

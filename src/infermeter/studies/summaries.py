@@ -9,6 +9,7 @@ from infermeter.model.figures import Part
 from infermeter.model.finding import Finding, some_of, worst_first
 from infermeter.model.manifest import FORMAT_VERSION, WorkloadInfo
 from infermeter.model.summary import Completeness, Summary
+from infermeter.model.verdict import Check, Result, Verdict, decide
 
 # Why a study stopped, to follow "because".
 STOP_CAUSES = {"signal": "it was interrupted", "budget": "--max-cost was spent", "error": "of an error"}
@@ -20,6 +21,8 @@ class StudySummary(Part, kw_only=True, tag_field="study"):
     format_version: int = msgspec.field(default_factory=lambda: FORMAT_VERSION)
     simulated: bool
     findings: list[Finding]
+    # Of its `conditions`, set when it is written. With no check there is none, and nothing is wrong.
+    verdict: Verdict | None = None
 
     def __post_init__(self) -> None:
         self.findings = worst_first(self.findings)
@@ -28,11 +31,29 @@ class StudySummary(Part, kw_only=True, tag_field="study"):
     def has_errors(self) -> bool:
         return any(finding.severity == "error" for finding in self.findings)
 
+    def conditions(self) -> Iterator[Check]:
+        """All that decides its exit status."""
+        for error in (finding for finding in self.findings if finding.severity == "error"):
+            yield Check(rule=error.kind, result="fail", description=error.message.rstrip("."))
+
 
 class OfRuns(StudySummary, kw_only=True):
     """Of a study that makes its own runs."""
 
     status: Completeness
+
+    def conditions(self) -> Iterator[Check]:
+        yield from super().conditions()
+        if self.status != "complete":
+            yield Check(rule="complete", result="unproven", description="It stopped before its end")
+
+
+def at_best(results: Sequence[Result | None], what: str) -> Iterator[Check]:
+    """One that meets its limits is enough. None is of one that had no limit, and no fault."""
+    if None not in results:
+        result = decide(missed=set(results) == {"fail"}, shown="pass" in results)
+        said = {"pass": "A {} met", "fail": "No {} met", "unproven": "No {} was shown to meet"}[result]
+        yield Check(rule="limits", result=result, description=f"{said.format(what)} the limits")
 
 
 def gathered(summaries: Mapping[str, Summary], skip: Sequence[str] = ()) -> Iterator[Finding]:

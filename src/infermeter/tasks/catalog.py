@@ -8,7 +8,7 @@ from pathlib import Path
 from infermeter import extensions
 from infermeter.errors import InfermeterError, did_you_mean
 from infermeter.spec.groups.agent import GENERATED, is_agent_task
-from infermeter.spec.groups.task import OWN_TASK
+from infermeter.spec.groups.task import CUSTOM_TASK
 from infermeter.spec.parts import GradedOptions
 from infermeter.tasks.task import GradedTask
 
@@ -58,11 +58,11 @@ def find_task(spec: GradedOptions) -> GradedTask:
 
 
 def _named(spec: GradedOptions) -> GradedTask:
+    from infermeter.tasks.custom import custom_task
     from infermeter.tasks.installed import installed_task
-    from infermeter.tasks.own import own_task
 
-    if spec.task in (None, OWN_TASK):
-        return own_task(spec)
+    if spec.task in (None, CUSTOM_TASK):
+        return custom_task(spec)
     name = str(spec.task)
     if known := _built_in_name(name):
         return built_in(known)
@@ -81,7 +81,7 @@ def installed_names() -> list[str]:
 
 def is_taken(name: str) -> bool:
     """A package cannot change what one of our names means."""
-    return bool(name == OWN_TASK or _built_in_name(name) or is_agent_task(name))
+    return bool(name == CUSTOM_TASK or _built_in_name(name) or is_agent_task(name))
 
 
 def _built_in_name(name: str) -> str | None:

@@ -6,7 +6,7 @@ import msgspec
 
 from infermeter.model.finding import counted
 from infermeter.model.manifest import Manifest, WorkloadInfo
-from infermeter.spec.groups.task import OWN_TASK
+from infermeter.spec.groups.task import CUSTOM_TASK
 from infermeter.spec.parts import QuestionOptions
 from infermeter.tasks.gates import Reference
 from infermeter.tasks.questions import Questions
@@ -67,7 +67,7 @@ def describe(
     steps = len(spec.stress.levels) if spec.stress else 1
     of_all = f"{count // steps:,} of " if count < questions.available else ""
     origin = f" from {questions.source}" if spec.dataset else ""
-    parts = [task.name] * (task.name != OWN_TASK)
+    parts = [task.name] * (task.name != CUSTOM_TASK)
     parts += [f"{of_all}{counted(questions.available // steps, 'question')}{origin}"]
     parts += [f"stress {spec.stress}"] * bool(spec.stress)
     parts += [f"{repeats} times each"] * (repeats > 1) + [f"{spec.shots}-shot"] * bool(spec.shots)

@@ -10,7 +10,7 @@ from infermeter.model.manifest import Manifest
 from infermeter.model.summary.tasks import Quality
 from infermeter.spec import Spec
 from infermeter.spec.groups.agent import has_episodes, is_agent_task
-from infermeter.spec.groups.task import OWN_TASK
+from infermeter.spec.groups.task import CUSTOM_TASK
 from infermeter.spec.parts import GradedOptions
 from infermeter.tasks.catalog import is_public
 from infermeter.tasks.details import TaskDetails
@@ -77,7 +77,7 @@ def _about_attempts(
         yield finding("answers_truncated", "truncated", what, advice, grave=not partial)
     if quality.unparsed:
         what = f"held no answer that the rule {grading.rule} could find, and scored 0"
-        has_examples = grading.task == OWN_TASK or is_public(grading.task)  # Suites and agent tasks have none.
+        has_examples = grading.task == CUSTOM_TASK or is_public(grading.task)  # Suites and agent tasks have none.
         shots = " --shots N shows a model the form." if has_examples else ""
         yield finding("answers_unparsed", "unparsed", what, f"Read them in the report.{shots}")
     if cancelled := quality.cancelled:

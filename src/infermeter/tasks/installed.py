@@ -17,8 +17,8 @@ import numpy as np
 from infermeter import extensions
 from infermeter.errors import InfermeterError, reason
 from infermeter.spec.parts import GradedOptions
-from infermeter.tasks.own import graded_by
-from infermeter.tasks.own_graders import GRADERS
+from infermeter.tasks.custom import graded_by
+from infermeter.tasks.named_graders import GRADERS
 from infermeter.tasks.task import GradedTask
 from infermeter.tasks.user_function import UserFunction
 from infermeter.workloads.files import Row

@@ -7,7 +7,7 @@ from infermeter.spec import Spec
 from infermeter.tasks.agents.catalog import SUITES
 from infermeter.tasks.catalog import every_built_in, is_taken
 from infermeter.tasks.installed import installed_task
-from infermeter.tasks.own_graders import GRADERS
+from infermeter.tasks.named_graders import GRADERS
 from infermeter.tasks.task import GradedTask
 
 

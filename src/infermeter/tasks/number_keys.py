@@ -32,12 +32,12 @@ def plain_key(row: Row, column: str, answer: Any) -> Any:
     if isinstance(cell.value, float) and re.fullmatch(r"-?(\d+ )?\d+/\d+", cell.text):
         return [cell.text, key]
     rounded, value = (_readings(str(text)).get(".") for text in (cell.text, cell.value))
-    if rounded and value and rounded != value and abs(rounded - value) <= _last_place(rounded) / 2:
+    if rounded and value and rounded != value and abs(rounded - value) <= _last_digit(rounded) / 2:
         return [f"{rounded:f}{'%' * str(answer).endswith('%')}", key]
     return key
 
 
-def _last_place(value: Decimal) -> Decimal:
+def _last_digit(value: Decimal) -> Decimal:
     return Decimal(1).scaleb(int(value.as_tuple().exponent))
 
 

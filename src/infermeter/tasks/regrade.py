@@ -8,7 +8,7 @@ from infermeter.errors import InfermeterError
 from infermeter.model.manifest import Manifest
 from infermeter.spec import Spec
 from infermeter.spec.groups.agent import is_agent_task
-from infermeter.spec.groups.task import OWN_TASK, TaskOptions
+from infermeter.spec.groups.task import CUSTOM_TASK, TaskOptions
 from infermeter.spec.parts import QuestionOptions
 from infermeter.store.folder import RunFolder
 from infermeter.tasks.agents.rescoring import rescore
@@ -75,7 +75,7 @@ def _details(folder: RunFolder, manifest: Manifest) -> TaskDetails:
 
 def _kept_items(folder: RunFolder, task: GradedTask) -> dict[int, Item]:
     items = read_questions(folder)
-    if task.name != OWN_TASK:
+    if task.name != CUSTOM_TASK:
         return items
     # The grader may be a new one, which reads the row in its own way.
     stored = {index: RowKey.of(item).row for index, item in items.items()}

@@ -31,7 +31,7 @@ from infermeter.tasks.task import TURN_BREAK, GradedTask, Item
 from infermeter.tasks.workload import QuestionWorkload
 from infermeter.workloads import media
 from infermeter.workloads.base import Workloads, passes_of
-from infermeter.workloads.own_fields import EachModel, about_models
+from infermeter.workloads.row_fields import EachModel, about_models
 
 _KEPT_CHARACTERS = 3000
 
@@ -131,7 +131,7 @@ def read_attempts(folder: RunFolder, manifest: Manifest) -> list[Attempt]:
     """The last request of each episode, in the order of the schedule. `read_texts` has their texts."""
     fields = [name for name in Attempt.__struct_fields__ if name != "text"]
     rows = tables.read_measured(folder, manifest.outcome, ["episode", "turn", *fields])
-    last = rows.select(fields).take(tables.last_places(rows))
+    last = rows.select(fields).take(tables.last_rows(rows))
     attempts = [Attempt(**row, text="") for batch in last.to_batches(4096) for row in batch.to_pylist()]
     if not manifest.workload.driven_by:
         return attempts
@@ -151,7 +151,7 @@ def read_texts(folder: RunFolder, manifest: Manifest, conversation: bool) -> Ite
         return None
     rows = tables.read_table(folder.requests, ["episode", "turn"])
     if not conversation:
-        return (str(row["text"]) for row in tables.read_in_order([folder.requests], tables.last_places(rows), ["text"]))
+        return (str(row["text"]) for row in tables.read_in_order([folder.requests], tables.last_rows(rows), ["text"]))
     order = np.lexsort((rows["turn"].to_numpy(), rows["episode"].to_numpy()))
     turns = tables.read_in_order([folder.requests], order, ["episode", "text"])
     return (

@@ -141,4 +141,4 @@ def _waterfall(analysis: Analysis, phases: Phases, ended: NDArray[np.intp], slow
             Series("unanswered", at_s[failed].round(3).tolist(), [rows[n] for n in failed], "crosses", "bad", labels)
         )
     title = "Waterfall of requests" + " (a sample, with the slowest)" * (len(shown) < len(ended))
-    return Chart(title, "", "", series, place="timeline", height=max(140, 70 + 4 * len(shown)))
+    return Chart(title, "", "", series, element="timeline", height=max(140, 70 + 4 * len(shown)))

@@ -17,7 +17,7 @@ KEY_VARIABLE = "INFERMETER_API_KEY"
 
 
 class Credentials:
-    """`own_variable` holds a key that goes to whichever server the user names."""
+    """`key_variable` holds a key that goes to whichever server the user names."""
 
     def __init__(
         self,
@@ -26,10 +26,10 @@ class Credentials:
         api: Api,
         dialect: Dialect,
         proxy: Proxy | None,
-        own_variable: str = KEY_VARIABLE,
+        key_variable: str = KEY_VARIABLE,
     ) -> None:
         spec.refuse_redacted()
-        self._url, self._own_variable, self._verified = url, own_variable, not spec.insecure
+        self._url, self._key_variable, self._verified = url, key_variable, not spec.insecure
         self._providers = providers.likeliest_first(url, api.key_variable)
         key, self.source = self._find_key(spec)
         self.headers = {
@@ -57,7 +57,7 @@ class Credentials:
             return f"Check the API key, which came from {self.source}."
         likeliest = self._providers[0]
         is_sent = likeliest.may_send_to(self._url, verified=self._verified)
-        variable = likeliest.key_variable if is_sent else self._own_variable
+        variable = likeliest.key_variable if is_sent else self._key_variable
         return self.held_back or f"No API key was sent: give --api-key or set {variable}."
 
     @property
@@ -70,7 +70,7 @@ class Credentials:
         return (
             f"No API key was sent: ${provider.key_variable} was held back, since it goes only to its provider over "
             f"HTTPS{'' if self._verified else ', without --insecure'}. "
-            f"To send it here, set {self._own_variable}=${provider.key_variable}{also}."
+            f"To send it here, set {self._key_variable}=${provider.key_variable}{also}."
         )
 
     def _find_key(self, spec: ServerOptions) -> tuple[str | None, str | None]:
@@ -83,7 +83,7 @@ class Credentials:
             for provider in self._providers
             if provider.may_send_to(self._url, verified=self._verified)
         ]
-        for variable in (self._own_variable, *allowed):
+        for variable in (self._key_variable, *allowed):
             if (key := os.environ.get(variable, "")).strip():
                 try:
                     return values.secret(key), f"${variable}"

@@ -26,7 +26,7 @@ from infermeter.wire.url import ServerUrl
 
 _TEXT: frozenset[PromptForm] = frozenset({"text"})
 # The name of the model until a program's calls have shown it.
-OWN_MODELS = "the agent's own model"
+AGENTS_MODEL = "the agent's own model"
 
 
 @dataclass(frozen=True)
@@ -95,17 +95,17 @@ def discover(
     credentials = Credentials(spec, url, api, hosted or Dialect(), contact.proxy, key_variable)
     # Calls name their own models, so there need be no list, nor a choice from it.
     is_open = "own_models" in forms and not spec.model
-    open_spec = replace(spec, model=OWN_MODELS, check_model=False)
+    open_spec = replace(spec, model=AGENTS_MODEL, check_model=False)
     address, base, listed = _list_models(open_spec if is_open else spec, api, contact, credentials)
     models.check_rows(spec, url.origin, listed, named)
     choices = listed if row_models or spec.model else listed[:1]
-    model = OWN_MODELS if is_open and len(listed) != 1 else models.choose(spec, url.origin, choices)
+    model = AGENTS_MODEL if is_open and len(listed) != 1 else models.choose(spec, url.origin, choices)
 
     dialect = hosted or dialects.of_models(listed)
     if "token_ids" in forms and not dialect.takes_token_ids:
         raise InfermeterError(f"This workload has token ids, which {dialect.kind} cannot take.")
     extra_body = spec.extra_body or {}
-    if (native := ollama.in_own_words(extra_body)) is not None:
+    if (native := ollama.in_native_fields(extra_body)) is not None:
         # Ollama's other routes cut a long prompt to fit, without a word.
         may_choose = dialect.kind == "ollama" and not (spec.api or url.api) and forms <= APIS["ollama"].forms
         if may_choose and (native_base := _ollama_base(contact, credentials, base)):

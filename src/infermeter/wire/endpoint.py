@@ -55,7 +55,7 @@ class Endpoint:
         caps = [fields[name] for name in CAP_NAMES if name in fields]
         self._sets_cap, self._overridden = bool(caps), set(fields)
         # Those of `--extra-body`, the one that servers prefer first.
-        self.own_caps: list[int] = [cap for cap in caps if type(cap) is int and 0 < cap < 2**31]
+        self.body_caps: list[int] = [cap for cap in caps if type(cap) is int and 0 < cap < 2**31]
         # How many of a batch a reranker is asked to return, if not all.
         self.top_n: int | None = top_n if type(top_n := extra_body.get("top_n")) is int and top_n > 0 else None
         lines = [f"POST {path} HTTP/1.1", *(f"{name}: {value}" for name, value in headers.items())]
@@ -64,7 +64,7 @@ class Endpoint:
 
     def output_cap(self, request: Request) -> int | None:
         """The limit that is really sent, which `--extra-body` may have changed or removed."""
-        return next(iter(self.own_caps), None) if self._sets_cap else request.max_tokens
+        return next(iter(self.body_caps), None) if self._sets_cap else request.max_tokens
 
     def default_cap(self, request: Request) -> int | None:
         """What stands for no limit, on a route that needs one."""

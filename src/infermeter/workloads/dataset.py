@@ -21,8 +21,8 @@ from infermeter.workloads.conversation import converse
 from infermeter.workloads.files import DataFile, Row
 from infermeter.workloads.files.spellings import Spellings
 from infermeter.workloads.openings import Openings
-from infermeter.workloads.own_fields import EachModel, about_models, with_own_fields
 from infermeter.workloads.prompts import Prompted, PromptReader, expected_columns
+from infermeter.workloads.row_fields import EachModel, about_models, with_row_fields
 
 # For a run of unknown length. It starts again at the first row when it has used this much text.
 MOST_BYTES_HELD = 256 << 20
@@ -168,7 +168,7 @@ class _Reading:
                 raise row.error("--history own cannot be used here: the tool results answer the recorded calls")
             later = [replace(turn, reply=()) for turn in later]
         return Prompted(
-            with_own_fields(row, item.request, self._spec, self._column),
+            with_row_fields(row, item.request, self._spec, self._column),
             later,
             item.category and self._categories.of(item.category),
         )

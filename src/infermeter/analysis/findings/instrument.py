@@ -34,8 +34,7 @@ def matters(analysis: Analysis, delays_ms: Floats) -> bool:
 
 def _behind(analysis: Analysis) -> Finding | None:
     columns = analysis.columns
-    own_lag = (columns["send_lag_ms"] - columns["connect_wait_ns"] / 1e6) * (columns["resent"] == 0)
-    if not (matters(analysis, own_lag) and (lags := describe(columns.of_ok("send_lag_ms")))):
+    if not (matters(analysis, columns.client_lag_ms) and (lags := describe(columns.of_ok("send_lag_ms")))):
         return None
     lag = lags.p99
     message = (

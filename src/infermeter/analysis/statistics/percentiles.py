@@ -24,11 +24,7 @@ def rank(count: int, percentile: Fraction) -> int:
 
 
 def describe(values: Floats) -> Statistic | None:
-    if not len(values):
-        return None
-    ordered = np.sort(values)
-    ranked = {name: float(ordered[rank(len(ordered), p)]) for name, p in PERCENTILES.items()}
-    return Statistic(mean=float(ordered.mean()), **ranked, max=float(ordered[-1]))
+    return describe_counted(np.sort(values), np.ones(len(values), np.int64))
 
 
 def describe_counted(values: Floats, counts: NDArray[np.int64]) -> Statistic | None:

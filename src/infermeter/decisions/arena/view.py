@@ -54,6 +54,6 @@ def _chart(group: list[Rating]) -> Chart:
         "",
         "Points above the last of them",
         [series],
-        place="wide-charts",
+        element="wide-charts",
         height=380,
     )

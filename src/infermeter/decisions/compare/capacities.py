@@ -73,7 +73,7 @@ def compare(a: StoredSearch, b: StoredSearch, limits: RegressionLimits) -> Compa
     if not any(search.is_named for search in (a, b)) and one.summary.name != other.summary.name:
         a, b = replace(a, name=one.summary.name or a.name), replace(b, name=other.summary.name or b.name)
     figure = _judged(a, b)
-    findings = [*unlike, *_own_findings(a, b)]
+    findings = [*unlike, *_findings_of(a, b)]
     gate = limits.verdict([limits.check(figure, doubt_on_metric(CAPACITY, findings))]) if limits else None
     if gate and gate.result == "unproven" and not unlike:
         message = "A regression is neither shown nor ruled out."
@@ -132,7 +132,7 @@ def _is_narrow(search: StoredSearch) -> bool:
     return passes > 0 and math.isfinite(fails) and not is_open
 
 
-def _own_findings(a: StoredSearch, b: StoredSearch) -> Iterator[Finding]:
+def _findings_of(a: StoredSearch, b: StoredSearch) -> Iterator[Finding]:
     for search in (a, b):
         if search.warnings:
             message = f"The search {search.name} has findings of its own: {', '.join(search.warnings)}."

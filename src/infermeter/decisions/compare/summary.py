@@ -1,5 +1,6 @@
 """What a comparison finds."""
 
+from collections.abc import Iterator
 from typing import Literal
 
 from infermeter.decisions.setups import Differing
@@ -85,3 +86,8 @@ class Comparison(StudySummary, tag="compare", kw_only=True):
     rounds: int | None = None
     gate: RegressionGate | None = None
     setup_differences: list[Differing]
+
+    def conditions(self) -> Iterator[Check]:
+        """Without a gate it only reports."""
+        if self.gate:
+            yield Check(rule="gate", result=self.gate.result, description="B must be no worse than the gate allows")

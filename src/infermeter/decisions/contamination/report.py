@@ -1,6 +1,6 @@
 """Gathers the checks of one run, and puts them into words."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from infermeter.decisions import cautions, runs
 from infermeter.decisions.contamination import evidence
@@ -8,6 +8,7 @@ from infermeter.decisions.contamination.evidence import CheckResult, Overlap
 from infermeter.decisions.contamination.subject import Subject
 from infermeter.errors import InfermeterError
 from infermeter.model.finding import Finding
+from infermeter.model.verdict import Check
 from infermeter.render.text import listed, percent
 from infermeter.render.view import Cell, Table, View, with_interval
 from infermeter.render.wording import Headline
@@ -30,6 +31,11 @@ class Contamination(StudySummary, tag="contamination", kw_only=True):
     data: str
     flagged: bool
     checks: dict[str, CheckResult]
+
+    def conditions(self) -> Iterator[Check]:
+        yield from super().conditions()
+        if self.flagged:
+            yield Check(rule="flagged", result="fail", description="There is evidence that the test was seen before")
 
 
 def gather(subject: Subject, wanted: Mapping[str, Callable[[], CheckResult]]) -> Contamination:

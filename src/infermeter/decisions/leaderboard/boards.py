@@ -46,7 +46,7 @@ def publish(
     summary = build(measured, checks)
     folder.report = folder.path / "index.html"
     view = leaderboard_view.describe(summary, title)
-    return output.write(folder, summary, view, html=leaderboard_view.render(view, summary))
+    return output.write(folder, summary, view, page=leaderboard_view.render)
 
 
 def build(measured: Sequence[Measured], checks: Sequence[Contamination]) -> Leaderboard:
@@ -91,7 +91,7 @@ def _board(entries: Sequence[Entry], flagged_runs: set[str]) -> Board:
     beaten = _beaten(ranked, figure)
     for entry in ranked:
         systems[entry].rank = 1 + beaten[entry]
-    _place_the_doubtful(systems, ranked, figure)
+    _rank_the_doubtful(systems, ranked, figure)
     ranked = [entry for entry in ranked if systems[entry].rank]
     flagged = [entry.name for entry in entries if flagged_runs & {run.manifest.run_id for run in entry.runs}]
     scores = [systems[entry].figures[figure.name].value for entry in ranked]
@@ -112,7 +112,7 @@ def _board(entries: Sequence[Entry], flagged_runs: set[str]) -> Board:
     )
 
 
-def _place_the_doubtful(systems: Mapping[Entry, Standing], ranked: Sequence[Entry], figure: Figure) -> None:
+def _rank_the_doubtful(systems: Mapping[Entry, Standing], ranked: Sequence[Entry], figure: Figure) -> None:
     """A rank must not come from failures. A figure that is flattered, and still behind all the others, ranks last."""
     if figure.is_graded and any(entry.unanswered for entry in ranked):
         by_answers = _beaten(ranked, FIGURES["answered_success_rate"]) if figure.is_share else Counter()

@@ -98,6 +98,6 @@ def _charts(board: Board, element: str) -> Iterator[Chart]:
             x, y = zip(*(points[index] for index in pareto_front([(-x, y) for x, y in points])), strict=True)
             yield Chart(
                 f"Quality against {figure.family}{cover}", f"{figure.label} ({figure.metric.unit})", quality.label,
-                [Series("Front", x, y, "steps", "muted"), *dots], place=element, height=300 + 20 * min(len(dots), 8),
+                [Series("Front", x, y, "steps", "muted"), *dots], element=element, height=300 + 20 * min(len(dots), 8),
                 is_share=quality.is_share,
             )  # fmt: skip

@@ -4,8 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
-
 from infermeter.analysis.columns import known
 from infermeter.analysis.limits import check_values
 from infermeter.analysis.statistics.ranking import LEVEL
@@ -20,7 +18,7 @@ from infermeter.decisions.work import Work
 from infermeter.errors import InfermeterError
 from infermeter.model.figures import Estimate, present
 from infermeter.model.metric import PerRequest
-from infermeter.model.verdict import Check, Result, decide, judge, misses, worst
+from infermeter.model.verdict import decide, misses, under, worst
 from infermeter.render.text import dollars, percent
 from infermeter.spec.slo import Limit
 
@@ -163,16 +161,11 @@ def _verdict(figure: Figure, measured: Estimate | None, limit: float, entry: Ent
     result = decide(
         missed=over(measured.value), shown=not over(measured.far_end(higher_is_better=figure.higher_is_better))
     )
-    check = Check(metric=figure.metric.name, result=worst([result, *_with_failures(figure, limit, entry)]))
-    return _TARGET_WORDS[judge([check], entry.findings).result]
-
-
-def _with_failures(figure: Figure, value: float, entry: Entry) -> Iterator[Result]:
-    """The figure is of the requests that were answered. Where some were not, the target is judged as a limit too."""
+    # The figure is of the requests that were answered. A limit counts the others too, and has its own test.
     if isinstance(metric := figure.metric, PerRequest) and (share := figure.percentile):
-        values = known(entry.rows[f"judged {metric.name}"])
-        if np.isinf(values).any():
-            yield check_values(values, Limit(metric, 1 - share if metric.higher_is_better else share, value)).result
+        as_limit = Limit(metric, 1 - share if metric.higher_is_better else share, limit)
+        result = worst([result, check_values(known(entry.rows[f"judged {metric.name}"]), as_limit).result])
+    return _TARGET_WORDS[under(entry.doubt(figure), result)]
 
 
 def _faults(task: Contest, entry: Entry, figures: Mapping[str, Estimate], targets: Mapping[str, str]) -> Iterator[str]:

@@ -1,8 +1,10 @@
 """What a scorecard finds."""
 
+from collections.abc import Iterator
 from typing import Literal
 
 from infermeter.model.figures import Estimate, Part
+from infermeter.model.verdict import Check, decide
 from infermeter.studies.summaries import StudySummary
 
 
@@ -65,3 +67,8 @@ class Scorecard(StudySummary, tag="scorecard", kw_only=True):
     tipping: list[TippingPoint] | None = None
     systems: list[Candidate]
     break_even: list[BreakEven]
+
+    def conditions(self) -> Iterator[Check]:
+        yield from super().conditions()
+        result = decide(missed=not (self.winner or self.leader), shown=bool(self.winner))
+        yield Check(rule="winner", result=result, description="A winner must be shown")

@@ -29,9 +29,11 @@ def _describe(summary: Scorecard, folder: RunFolder) -> View:
 
 
 def publish(summary: Scorecard, folder: RunFolder) -> StudyResult[Scorecard]:
-    view = _describe(summary, folder)
-    page = templates.render("scorecard.html", view, summary, rows=_printed_rows(view, summary))
-    return output.write(folder, summary, view, html=page)
+    return output.write(folder, summary, _describe(summary, folder), page=_page)
+
+
+def _page(view: View, summary: Scorecard) -> bytes:
+    return templates.render("scorecard.html", view, summary, rows=_printed_rows(view, summary))
 
 
 def _printed_rows(view: View, summary: Scorecard) -> int:

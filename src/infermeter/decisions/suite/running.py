@@ -1,6 +1,5 @@
 """Makes the runs of a suite that are still missing, and ends in its scorecard and a leaderboard."""
 
-import itertools
 import os
 import shlex
 
@@ -23,7 +22,7 @@ from infermeter.spec import Role, Spec, flag, options, with_role
 from infermeter.store.folder import RunFolder, write_json
 from infermeter.studies import output, plans
 from infermeter.studies.output import StudyResult
-from infermeter.studies.session import Session, Stopped
+from infermeter.studies.session import Session, Stopped, set_aside
 
 
 class _Begun(msgspec.Struct):
@@ -101,7 +100,7 @@ def _make(session: Session, planned: Planned, stored: _Stored) -> None:
         if folder.manifest.exists() and (_is_finished(folder) or _resumed(session, planned, folder)):
             return
         if folder.path.exists():
-            _set_aside(folder, session.folder, planned)
+            set_aside(folder, session.folder.path / INTERRUPTED / planned.folder)
     session.spent_usd = 0  # --max-cost is each run's own.
     session.progress.announced = False
     try:
@@ -130,10 +129,3 @@ def _resumed(session: Session, planned: Planned, folder: RunFolder) -> bool:
     if resume(folder, given, session.progress).manifest.outcome.stopped == "signal":
         raise Stopped("signal")
     return True
-
-
-def _set_aside(folder: RunFolder, suite: RunFolder, planned: Planned) -> None:
-    names = (suite.path / INTERRUPTED / f"{planned.folder}-{number}" for number in itertools.count(1))
-    target = next(name for name in names if not name.exists())
-    target.parent.mkdir(parents=True, exist_ok=True)
-    folder.path.rename(target)

@@ -18,6 +18,7 @@ from infermeter.model import metrics
 from infermeter.model.figures import present
 from infermeter.model.finding import Finding, counted
 from infermeter.model.manifest import Manifest
+from infermeter.model.verdict import Verdict, judge
 from infermeter.render import setup
 from infermeter.render.text import if_known, number, percent
 from infermeter.render.view import Table
@@ -26,14 +27,14 @@ from infermeter.spec import Spec
 from infermeter.store.folder import RunFolder
 from infermeter.store.versions import read_json
 from infermeter.studies.capacity.summary import Capacity
-from infermeter.studies.sweep.summary import INPUTS, TOTAL, Sweep, figures_of
+from infermeter.studies.sweep.summary import HEADINGS, INPUTS, TOTAL, Sweep, figures_of
 from infermeter.studies.tuning.grid import label
 from infermeter.studies.tuning.summary import Tuning
 from infermeter.studies.units import load_unit, with_unit
 
 T = TypeVar("T")
-_TTFT = "ttft_ms.p50"
-_RATES = {"Tokens/s": TOTAL, "Inputs/s": INPUTS}
+_TTFT = metrics.TTFT.figure("p50")
+_RATES = (TOTAL, INPUTS)
 _PER_GPU = (metrics.PER_GPU.name, metrics.INPUTS_PER_GPU.name)
 
 
@@ -41,6 +42,7 @@ class _AnyStudy(msgspec.Struct):
     status: str = "complete"
     result: str = "done"
     findings: list[Finding] = []
+    verdict: Verdict | None = None
 
 
 @dataclass(frozen=True)
@@ -147,11 +149,15 @@ def _add_study(row: Listed, folder: RunFolder, manifest: Manifest) -> None:
         row.result = "unfinished"
         return
     study = read_json(folder.summary, _AnyStudy)
-    row.result = "fail" if any(finding.severity == "error" for finding in study.findings) else study.result
+    has_errors = any(finding.severity == "error" for finding in study.findings)
+    row.result = study.verdict.result if study.verdict else "fail" if has_errors else study.result
     if (folder.path / SUITE_FILE).exists():
         row.kind = "suite"
     elif row.kind == "sweep":
-        row.load = counted(len(read_json(folder.summary, Sweep).points), "point")
+        sweep = read_json(folder.summary, Sweep)
+        row.load = counted(len(sweep.points), "point")
+        if checks := list(sweep.conditions()):  # The first release stored no verdict.
+            row.result = judge(checks).result
     elif row.kind == "capacity":
         _add_search(row, folder, manifest)
     elif row.kind == "tuning" and (best := read_json(folder.summary, Tuning).best):
@@ -168,7 +174,7 @@ def _add_search(row: Listed, folder: RunFolder, manifest: Manifest) -> None:
         row.load = f"{with_unit(load, load_unit(search.load, manifest.workload))} passes"
         probe = RunFolder(folder.path / best.folder)
         at = current_summary(probe) if probe.summary.exists() and probe.requests.exists() else best
-        rates = {name: getattr(at, name) for name in (metrics.REQUEST_RATE.name, *_RATES.values(), *_PER_GPU)}
+        rates = {name: getattr(at, name) for name in (metrics.REQUEST_RATE.name, *_RATES, *_PER_GPU)}
         row.figures = present({**rates, "capacity": load, _TTFT: best.ttft_ms.p50 if best.ttft_ms else None})
     else:
         row.result = "none passed"
@@ -185,9 +191,9 @@ def table(rows: Sequence[Listed]) -> Table:
         "Kind": [f"by {row.tool.replace(' bench serve', '')}" if row.tool else row.kind for row in rows],
         "Name, model, tags": [_about(row) for row in rows],
         "Load": [tables.in_brief(row.load or "") for row in rows],
-        **{title: figure(key) for title, key in _RATES.items()},
-        "Per GPU": figure(*_PER_GPU),
-        "TTFT p50": figure(_TTFT),
+        **{HEADINGS[key]: figure(key) for key in _RATES},
+        metrics.PER_GPU.heading(): figure(*_PER_GPU),
+        HEADINGS[_TTFT]: figure(_TTFT),
         "Score": [if_known(score, percent) for score in scores],
         "Result": [row.result for row in rows],
     }

@@ -42,9 +42,12 @@ def plot(arguments: Sequence[str], out: str | None, title: str, gpus: int | None
         curves=drawn,
         findings=[*_cautions(drawn), *_mixed(points), *summaries.gathered(ours, skip=["too_few_requests"])],
     )
-    view = _describe(summary, title, folder)
+    return output.write(folder, summary, _describe(summary, title, folder), page=_page)
+
+
+def _page(view: View, summary: Plot) -> bytes:
     charts_first = replace(view, tables=[replace(table, on_terminal=False) for table in view.tables])
-    return output.write(folder, summary, view, html=templates.render("plot.html", charts_first, summary))
+    return templates.render("plot.html", charts_first, summary)
 
 
 def _cautions(drawn: Sequence[LoadCurve]) -> Iterator[Finding]:

@@ -7,18 +7,10 @@ from infermeter.decisions.tracking.summary import Point
 from infermeter.model import metrics
 from infermeter.render.text import if_known, number
 from infermeter.render.view import UNKNOWN
-from infermeter.studies.sweep.summary import INPUTS, PER_USER, TOTAL
+from infermeter.studies.sweep.summary import HEADINGS, REPLY_TIME
 
-_FIGURES = {
-    "Req/s": metrics.REQUEST_RATE.name,
-    "Tokens/s": TOTAL,
-    "Per GPU": metrics.PER_GPU.name,
-    "Inputs/s": INPUTS,
-    "Inputs/s per GPU": metrics.INPUTS_PER_GPU.name,
-    "Per user": PER_USER,
-    "TTFT p50": "ttft_ms.p50",
-    "TPOT p50": "tpot_ms.p50",
-}
+_LEFT_OUT = (REPLY_TIME, metrics.INPUT_TOKEN_RATE.name, metrics.CAP_WAIT.figure("p50"))
+_FIGURES = {heading: key for key, heading in HEADINGS.items() if key not in _LEFT_OUT}
 
 
 def columns(points: Sequence[Point]) -> dict[str, list[str]]:

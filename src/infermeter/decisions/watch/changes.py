@@ -23,12 +23,12 @@ _LONGEST_RUSH = 0.75
 
 @dataclass(frozen=True)
 class LevelShift:
-    place: int
+    index: int
     before: float
     after: float
 
 
-def likely_places(strength: Floats) -> set[int]:
+def likely_splits(strength: Floats) -> set[int]:
     """The strongest place among the last 2, 4, 8 and so on, so that an old event hides no new one."""
     starts = {max(0, len(strength) - 2**power) for power in range(len(strength).bit_length() + 1)}
     return {start + int(np.argmax(strength[start:])) for start in starts if len(strength)}
@@ -49,7 +49,7 @@ def lasting_change(
     sign = -1 if higher_is_better else 1
     slowness, start, shift = slowness_of(values, higher_is_better), 0, None
     while step := _step(times, slowness, start, _UNSEEN_RUSH if wary else 0):
-        start = step.place
+        start = step.index
         slowness[:start] += step.after - step.before  # The earlier days still show when the rush comes.
         shift = LevelShift(start, math.exp(sign * step.before), math.exp(sign * step.after))
     return shift
@@ -62,12 +62,12 @@ def _step(times: Floats, slowness: Floats, start: int, unseen_rush: float) -> Le
     slots = (times * per_day // DAY_S).astype(np.int64)
     indices = set[int]()
     for groups in (slots % per_day, np.zeros_like(slots)):
-        indices |= likely_places(_strength(slowness, groups)[start + FEWEST_BEFORE : 1 - FEWEST_AFTER])
+        indices |= likely_splits(_strength(slowness, groups)[start + FEWEST_BEFORE : 1 - FEWEST_AFTER])
     for index in sorted(start + FEWEST_BEFORE + index for index in indices):
         first = max(0, min(int(np.searchsorted(times, times[index] - USUAL_S)), index - USUAL_PROBES))
         step = _judged(slots[first:], per_day, slowness[first:], index - first, unseen_rush)
-        if step and first + step.place > start:
-            return LevelShift(first + step.place, step.before, step.after)
+        if step and first + step.index > start:
+            return LevelShift(first + step.index, step.before, step.after)
     return None
 
 

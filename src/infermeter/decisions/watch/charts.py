@@ -63,7 +63,7 @@ class _Axis:
             for n, stretches in enumerate(failing.items())
         ]
         return Chart(
-            title, f"{self._unit} from now", unit, lines + crosses, place="wide-charts", height=380, is_share=is_share
+            title, f"{self._unit} from now", unit, lines + crosses, element="wide-charts", height=380, is_share=is_share
         )
 
     def _line(self, name: str, probes: list[list[Row]], figure: str, middle: Callable[[list[float]], float]) -> Series:

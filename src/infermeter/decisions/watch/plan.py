@@ -11,7 +11,7 @@ from infermeter.errors import InfermeterError
 from infermeter.spec import Role, Spec, headings, values, with_role
 from infermeter.wire.url import ServerUrl
 
-_OWN = ("endpoints", "defaults", "every", "task_every", "window", "history", "max_daily_cost")
+_TOP_KEYS = ("endpoints", "defaults", "every", "task_every", "window", "history", "max_daily_cost")
 _PROBE = {"input_tokens": "1000", "output_tokens": "300", "requests": 1, "timeout": "120s"}
 # These shape the graded questions alone, and `_NOT_TASK` the generated prompts alone.
 _TASK = (
@@ -41,7 +41,7 @@ class WatchPlan:
 
 def read_plan(path: str) -> WatchPlan:
     with document.reading(path, "watch") as root:
-        parts = root.entries(_OWN)
+        parts = root.entries(_TOP_KEYS)
         if "endpoints" not in parts:
             raise root.error("The watch has no endpoints.")
         cap = parts["max_daily_cost"].value(values.dollars) if "max_daily_cost" in parts else None

@@ -3,7 +3,7 @@
 import numpy as np
 
 from infermeter.analysis.columns import Floats
-from infermeter.decisions.watch.changes import LevelShift, likely_places
+from infermeter.decisions.watch.changes import LevelShift, likely_splits
 
 _LEAST = 0.1
 _CHANCE = 1e-5
@@ -17,7 +17,7 @@ def score_change(scores: Floats) -> LevelShift | None:
     """
     start, shift = 0, None
     while step := _step(scores[start:]):
-        start += step.place
+        start += step.index
         shift = LevelShift(start, step.before, step.after)
     return shift
 
@@ -30,7 +30,7 @@ def _step(scores: Floats) -> LevelShift | None:
     taken, count = np.cumsum(known, axis=0)[:-1], np.maximum(known.sum(axis=0), 1)
     variance = (taken * (count - taken) / count**2 * (excess**2).sum(axis=0)).sum(axis=1)
     strength = np.abs(np.cumsum(excess.sum(axis=1))[:-1]) / np.sqrt(variance + 1e-9)
-    indices = sorted(likely_places(strength), key=lambda index: -strength[index])
+    indices = sorted(likely_splits(strength), key=lambda index: -strength[index])
     return next(filter(None, (_judged(scores, index + 1) for index in indices)), None)
 
 

@@ -46,19 +46,19 @@ def speed_change(
     if stalls := _stalls(times, values, slowness, start):
         return stalls
     step = lasting_change(times, values, higher_is_better=higher_is_better)
-    creep = _creep(times, values, slowness, step.place if step and _is_sudden(step, times, values) else 0)
+    creep = _creep(times, values, slowness, step.index if step and _is_sudden(step, times, values) else 0)
     if creep and times[creep.reached] >= start:
         return creep
-    return step if step and times[step.place] >= start else None
+    return step if step and times[step.index] >= start else None
 
 
 def _is_sudden(step: LevelShift, times: Floats, values: Floats) -> bool:
     """The probes on its two sides differ by most of it, and by more than those of a day earlier did."""
     size, jumps = math.log(step.after / step.before), []
-    for index in (step.place, int(np.searchsorted(times, times[step.place] - DAY_S))):
+    for index in (step.index, int(np.searchsorted(times, times[step.index] - DAY_S))):
         before, after = values[:index][-_ENOUGH:], values[index:][:_ENOUGH]
         jumps.append(np.sign(size) * math.log(np.median(after) / np.median(before)) if index else 0)
-    usual = max(0, jumps[1]) if times[step.place] - times[max(0, step.place - 2 * _ENOUGH)] <= DAY_S else 0
+    usual = max(0, jumps[1]) if times[step.index] - times[max(0, step.index - 2 * _ENOUGH)] <= DAY_S else 0
     return bool(jumps[0] - usual > max(abs(size) / 2, _LEAST_CREEP))
 
 

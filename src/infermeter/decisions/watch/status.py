@@ -151,15 +151,15 @@ def _add_change(endpoint: Watched, figure: str, observations: Sequence[Observati
     values = np.array([median(known(probe, figure)) for probe in probes])
     higher_is_better = FIGURES[figure].higher_is_better
     if shift := speed_change(times, values, start, higher_is_better=higher_is_better):
-        endpoint.changes.append(moved := Moved(figure, float(times[shift.place]), shift.before, shift.after))
+        endpoint.changes.append(moved := Moved(figure, float(times[shift.index]), shift.before, shift.after))
         if isinstance(shift, Drift):
             moved.shape = "creep"
         elif isinstance(shift, Stalls):
             moved.shape, moved.share = "stalls", shift.share
         return
     shift = lasting_change(times, values, higher_is_better=higher_is_better, wary=False)
-    if shift and times[shift.place] >= start:
-        endpoint.possible_changes.append(Moved(figure, float(times[shift.place]), shift.before, shift.after))
+    if shift and times[shift.index] >= start:
+        endpoint.possible_changes.append(Moved(figure, float(times[shift.index]), shift.before, shift.after))
 
 
 def _new_model(observations: Sequence[Observation], start: float) -> Switch | None:
@@ -220,6 +220,6 @@ def _score_change(answers: Sequence[QuizAnswer], start: float) -> Moved | None:
     rows = [{answer.question: answer.score for answer in round} for round in scored]
     questions = {question for row in rows for question in row}
     shift = score_change(np.array([[row.get(question, np.nan) for question in questions] for row in rows]))
-    if not shift or (time := scored[shift.place][0].time) < start:
+    if not shift or (time := scored[shift.index][0].time) < start:
         return None
     return Moved("score", time, shift.before, shift.after)

@@ -1,9 +1,11 @@
 """A watch's `summary.json`."""
 
+from collections.abc import Iterator
 from typing import Literal
 
 from infermeter.model import metrics
 from infermeter.model.figures import Part
+from infermeter.model.verdict import Check
 from infermeter.studies.summaries import StudySummary
 
 # Those that the history has a column for.
@@ -106,3 +108,8 @@ class Watch(StudySummary, tag="watch", kw_only=True):
     spent_today_usd: float | None = None
     max_daily_usd: float | None = None
     endpoints: list[Watched]
+
+    def conditions(self) -> Iterator[Check]:
+        yield from super().conditions()
+        for warning in (finding for finding in self.findings if finding.severity == "warning"):
+            yield Check(rule=warning.kind, result="unproven", description=warning.message.rstrip("."))

@@ -1,7 +1,6 @@
 """Meters a run: chooses the meters, starts their process, and tells it when the measured window begins."""
 
 import contextlib
-import select
 import subprocess
 import threading
 import time
@@ -138,13 +137,8 @@ def _tell(process: "subprocess.Popen[bytes] | None", line: bytes) -> None:
 
 
 def _await_ready(process: "subprocess.Popen[bytes]", interrupted: Callable[[], bool]) -> dict[str, str | None]:
-    assert process.stdout
-    deadline, output = time.monotonic() + 2 * sampler.READY_WITHIN_S, select.poll()
-    output.register(process.stdout, select.POLLIN)
-    while time.monotonic() < deadline and not interrupted():
-        if output.poll(100):
-            return msgspec.json.decode(process.stdout.readline() or b"{}", type=dict[str, str | None])
-    return {}
+    said = children.first_line(process.stdout, 2 * sampler.READY_WITHIN_S, interrupted)
+    return msgspec.json.decode(said or "{}", type=dict[str, str | None])
 
 
 def _measure_idle(path: Path, seconds: float, interrupted: Callable[[], bool]) -> None:

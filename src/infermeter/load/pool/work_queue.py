@@ -51,7 +51,7 @@ class _Slots(Share, frozen=True):
 
     hand: Any = None
 
-    def places(self, count: int | None) -> Iterator[int]:
+    def positions(self, count: int | None) -> Iterator[int]:
         return itertools.chain(self.earlier, self.hand) if self.earlier else iter(self.hand)
 
 

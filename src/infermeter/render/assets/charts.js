@@ -10,7 +10,7 @@ const wrapped = (text, most) => lines(text, most).map((line) => asText(line.trim
 const legendLetters = (plot) => Math.max(12, Math.floor((plot.clientWidth - 50) / textWidth("n")));
 const SYMBOLS = ["circle", "square", "diamond", "triangle-up", "cross"];
 const names = [...new Set(data.flatMap((shown) => shown.series.filter((own) => !own.tone).map((own) => own.name)))];
-const untilS = Math.max(0, ...data.filter((shown) => shown.place === "timeline")
+const untilS = Math.max(0, ...data.filter((shown) => shown.element === "timeline")
   .flatMap((shown) => shown.series.map((own) => own.x.reduce((a, b) => Math.max(a, b), 0))));
 
 function axis(title, scale, more) {
@@ -34,12 +34,12 @@ const amount = (value, title) => (/^\p{Lu}./u.test(title) ? `${asText(title)}: $
 
 function hover(series, shown) {
   const y = shown.is_share ? "%{y:.2~%}" : "%{y:,.5~r}";
-  const [up, along] = shown.place === "timeline" ? [shown.y_title || shown.title, "at %{x:,.3~f} s"]
+  const [up, along] = shown.element === "timeline" ? [shown.y_title || shown.title, "at %{x:,.3~f} s"]
     : [shown.y_title, typeof series.x[0] === "string" ? amount("%{x}", shown.x_title) : amount("%{x:,.5~r}", shown.x_title)];
   return {
     hovertext: series.labels?.map((label) => wrapped(label, 34)) ?? wrapped(series.name, 34),
     // A cross or a bar on the time axis has no height.
-    hovertemplate: ["%{hovertext}", ...(["crosses", "bars"].includes(series.style) && shown.place === "timeline" ? [] : [amount(y, up)]), along]
+    hovertemplate: ["%{hovertext}", ...(["crosses", "bars"].includes(series.style) && shown.element === "timeline" ? [] : [amount(y, up)]), along]
       .join("<br>") + "<extra></extra>",
   };
 }
@@ -80,7 +80,7 @@ function trace(series, shown, plot) {
 // `zoom` has the range of each axis that the reader has chosen one for.
 function scales(shown, zoom) {
   const all = (...keys) => shown.series.flatMap((own) => keys.flatMap((key) => own[key] ?? [])).filter((own) => own !== null);
-  const rules = Object.values(shown.rules ?? {}), isTime = shown.place === "timeline";
+  const rules = Object.values(shown.rules ?? {}), isTime = shown.element === "timeline";
   const isCurve = isTime && shown.series.every((series) => series.style !== "dots");
   const x = isTime ? { range: [-0.01 * untilS, 1.02 * untilS || 1] }
     : typeof all("x")[0] === "string" ? { isCategory: true }
@@ -121,7 +121,7 @@ function layout(shown, traces, { x, y }, plot) {
       fillcolor: colour("plain"), opacity: 0.18, line: { width: 0 }, layer: "below",
     });
   }
-  const isTime = shown.place === "timeline", listed = traces.filter((own) => own.showlegend !== false).length;
+  const isTime = shown.element === "timeline", listed = traces.filter((own) => own.showlegend !== false).length;
   const margin = { ...MARGIN, b: MARGIN.b + (shown.x_title ? 16 : 0) };
   // What is left for the data, near enough: Plotly widens the margins for long labels and for the legend.
   const width = plot.clientWidth - margin.l - margin.r - 16;
@@ -154,7 +154,7 @@ const views = storage("sessionStorage");
 
 // Adds a chart's frame and returns the function that draws it, once the grid has all its frames.
 function frame(shown) {
-  const figure = document.getElementById(shown.place ?? "charts").appendChild(document.createElement("figure"));
+  const figure = document.getElementById(shown.element ?? "charts").appendChild(document.createElement("figure"));
   const add = (tag, more) => Object.assign(figure.appendChild(document.createElement(tag)), more);
   add("figcaption", { textContent: shown.title });
   const reset = add("button", { textContent: "Reset zoom", hidden: true }), plot = add("div", { className: "plot" });
@@ -162,7 +162,7 @@ function frame(shown) {
   // Plotly would take a swipe for a zoom. Without it the browser scrolls and pinches, and a tap still shows a point.
   figure.addEventListener("touchstart", (event) => event.stopPropagation(), { capture: true, passive: true });
 
-  const key = JSON.stringify([location.pathname, shown.place, shown.title, shown.x_title, shown.y_title]);
+  const key = JSON.stringify([location.pathname, shown.element, shown.title, shown.x_title, shown.y_title]);
   let view = { zoom: {}, hidden: [], ...JSON.parse(views[key] ?? "{}") };
   const draw = () => {
     const traces = shown.series.map((own) => ({ ...trace(own, shown, plot), visible: view.hidden.includes(own.name) ? "legendonly" : true }));
@@ -202,7 +202,7 @@ async function drawCharts(change) {
   }
   // At first the text shows while the charts come in. Printing does not wait, so a change draws them at once.
   const turn = () => new Promise((next) => setTimeout(next));
-  const frames = chosen().filter((shown) => document.getElementById(shown.place ?? "charts")).map(frame);
+  const frames = chosen().filter((shown) => document.getElementById(shown.element ?? "charts")).map(frame);
   await Promise.all(frames.map((draw) => (change ? draw() : turn().then(draw))));
   document.body.dataset.drawn = "true";
 }

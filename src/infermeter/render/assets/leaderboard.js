@@ -2,7 +2,7 @@ const filter = document.getElementById("filter"), workload = document.getElement
 const DAY_MS = 86400000;
 const matches = (name) => name.toLowerCase().includes(filter.value.trim().toLowerCase());
 
-chosen = () => data.filter((shown) => !document.getElementById(shown.place).closest(".board").hidden)
+chosen = () => data.filter((shown) => !document.getElementById(shown.element).closest(".board").hidden)
   .map((shown) => ({ ...shown, series: shown.series.filter((own) => own.style === "steps" || matches(own.name)) }));
 
 function applyFilters() {

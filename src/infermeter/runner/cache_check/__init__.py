@@ -47,13 +47,13 @@ def check(
     for chosen in prompts.choose(ready, tally.waits):
         if not checks:
             say("Timing a few prompts afresh, to see whether the server had them in its cache")
-        checks.append(found := CacheCheck())
-        controls.time(ready, chosen, found, budget, interrupted)
+        checks.append(check := CacheCheck())
+        controls.time(ready, chosen, check, budget, interrupted)
         # The waits of a burst grow with its size, so they say little beside another run's.
-        in_burst = any(control.picked and control.shows_a_cache for control in found.controls)
-        found.follows_earlier = is_quicker or bool(before_s and in_burst)
-        if found.stopped or found.found_hits:
+        in_burst = any(control.picked and control.shows_a_cache for control in check.controls)
+        check.follows_earlier = is_quicker or bool(before_s and in_burst)
+        if check.stopped or check.found_hits:
             break
-    if checks and all(found.clears_the_run for found in checks):
+    if checks and all(check.clears_the_run for check in checks):
         earlier.note(manifest, wait_s)  # The server really is this quick now.
     return checks

@@ -10,7 +10,7 @@ from infermeter.spec.option import Options, Role, key_option, option, url_option
 from infermeter.spec.prices import TOKEN_PRICES, parse_price, written_price
 
 # The name of a user's own task. --grader implies it.
-OWN_TASK = "custom"
+CUSTOM_TASK = "custom"
 
 # The options whose text a hidden test keeps out of every file.
 HIDDEN_TEXTS = ("rubric", "template")

@@ -129,7 +129,7 @@ def _client_limited(columns: Columns, slo: Sequence[PercentileLimit], failed: bo
     """Whether the client fell behind for good, or its own delays are what missed the limits."""
     if columns.where("error", "client_limit").any():
         return True
-    lag_ms = np.nan_to_num(columns["send_lag_ms"] - columns["connect_wait_ns"] / 1e6) * (columns["resent"] == 0)
+    lag_ms = np.nan_to_num(columns.client_lag_ms)
     late = lag_ms[np.argsort(columns["due_ns"])][-max(1, len(columns) // 10) :]
     if len(late) and np.median(late) > max(50, 0.02 * columns.duration_s * 1e3):
         return True

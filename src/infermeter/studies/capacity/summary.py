@@ -1,12 +1,14 @@
 """The summary of a capacity search: its bracket, its probes, and the replicas that a demand needs."""
 
+from collections.abc import Iterator
+
 from infermeter.errors import InfermeterError
 from infermeter.model.figures import Part, Statistic, present, ratio
 from infermeter.model.manifest import ColdStart
 from infermeter.model.summary import Outcomes
 from infermeter.model.summary.spending import Cost, Energy
 from infermeter.model.summary.tasks import Quality
-from infermeter.model.verdict import Result, doubt_on_metric
+from infermeter.model.verdict import Check, Result, decide, doubt_on_metric
 from infermeter.runner.results import Results
 from infermeter.spec import Spec
 from infermeter.studies.capacity import findings as capacity_findings
@@ -93,6 +95,12 @@ class Capacity(OfRuns, tag="capacity", kw_only=True):
     probes: list[Probed]
     duration_s: float = 0
     cold_start: ColdStart | None = None
+
+    def conditions(self) -> Iterator[Check]:
+        yield from super().conditions()
+        none_passes = any(finding.kind == "no_load_passes" for finding in self.findings)
+        result = decide(missed=none_passes, shown=self.capacity.passing is not None)
+        yield Check(rule="capacity", result=result, description="Some load must be shown to pass")
 
 
 def summarise(

@@ -14,7 +14,7 @@ from infermeter.model.figures import Estimate, Part, present
 from infermeter.model.finding import Finding, counted, some_of
 from infermeter.model.manifest import ColdStart, Manifest
 from infermeter.model.summary import Outcomes, Summary
-from infermeter.model.verdict import Result, doubt_on_metric, worst
+from infermeter.model.verdict import Check, Result, doubt_on_metric, worst
 from infermeter.render.chart import ends_of
 from infermeter.render.wording import describe_check
 from infermeter.spec import Spec
@@ -28,6 +28,14 @@ TOTAL, PER_USER = "output_tokens_per_s", "output_tokens_per_s_per_user.p50"
 INPUTS, REPLY_TIME = "inputs_per_s", "e2e_ms.p50"
 # Each figure by its path in a run's summary.
 SWEPT = {metric.path(way): (metric, way) for metric in metrics.METRICS.values() for way in metric.swept}
+# The columns that tables of points have. The median user goes without saying.
+HEADINGS = {
+    path: metric.heading("value" if path == PER_USER else way)
+    for path, (metric, way) in sorted(
+        SWEPT.items(), key=lambda entry: (entry[1][0].unit == "ms", entry[1][1] != "value")
+    )
+    if metric.family == "speed" and way in ("value", "p50")
+}
 ACCEPTED = "speculation.acceptance_rate"
 
 
@@ -68,6 +76,10 @@ class Sweep(OfRuns, tag="sweep", kw_only=True):
     points: list[AtPoint]
     # If one command served every point.
     cold_start: ColdStart | None = None
+
+    def conditions(self) -> Iterator[Check]:
+        yield from super().conditions()
+        yield from summaries.at_best([point.result for point in self.points], "point")
 
 
 @dataclass(frozen=True)
@@ -180,7 +192,9 @@ def figures_of(summary: Summary) -> dict[str, float]:
     figures = {path: summary.value(metric, way) for path, (metric, way) in SWEPT.items()}
     figures["goodput.requests_per_s"] = summary.goodput.requests_per_s if summary.goodput else None
     figures[ACCEPTED] = summary.speculation.acceptance_rate if summary.speculation else None
-    figures |= {f"slo.{check.metric}.{check.statistic}": check.found for check in summary.checks if check.statistic}
+    figures |= {
+        f"slo.{check.metric}.{check.statistic}": check.observed_value for check in summary.checks if check.statistic
+    }
     return present(figures) | {key: estimate.value for key, estimate in _main_quality(summary).items()}
 
 

@@ -22,8 +22,10 @@ from infermeter.spec.slo import PercentileLimit, parse_slo
 from infermeter.studies.sweep.grid import LOADS, show
 from infermeter.studies.sweep.summary import (
     ACCEPTED,
+    HEADINGS,
     INPUTS,
     PER_USER,
+    REPLY_TIME,
     SWEPT,
     TOTAL,
     AtPoint,
@@ -222,22 +224,15 @@ def _trade_off(points: list[AtPoint], lines: dict[str, list[AtPoint]]) -> Chart:
         "tokens/s for one user" if each == PER_USER else "ms for a reply, median",
         f"{SWEPT[total][0].unit} in all",
         series,
-        place="charts" if workload else "wide-charts",
+        element="charts" if workload else "wide-charts",
         height=300 if workload else 380,
     )
 
 
 def _table(summary: Sweep) -> Table:
     points, limits = summary.points, parse_slo(summary.slo)
-    columns = {"requests_per_s": "Req/s", TOTAL: "Tokens/s", metrics.PER_GPU.name: "Per GPU", PER_USER: "Per user"}
-    columns |= {
-        metric.name: metric.label for metric in (metrics.INPUT_RATE, metrics.INPUTS_PER_GPU, metrics.INPUT_TOKEN_RATE)
-    }
-    columns |= {
-        f"{metric.name}.p50": f"{metric.label} p50" for metric in (metrics.CAP_WAIT, metrics.TTFT, metrics.TPOT)
-    }
     judged = {_judged_key(limit): limit.label for limit in (*limits, *limits.others)}
-    columns |= judged or {"e2e_ms.p50": "End to end p50"}
+    columns = {key: heading for key, heading in HEADINGS.items() if not (judged and key == REPLY_TIME)} | judged
     columns |= {key: figure.heading for key, figure in _other_figures(summary).items()}
     cells = {_title_of(name, summary): [show(point.settings[name]) for point in points] for name in summary.varied}
     cells = cells or {"Point": ["1"]}

@@ -7,10 +7,10 @@ from typing import Literal
 import msgspec
 
 from infermeter.model.figures import Estimate, Part, ratio
-from infermeter.model.finding import Finding, counted
+from infermeter.model.finding import Finding, counted, some_of
 from infermeter.model.manifest import ColdStart
 from infermeter.model.summary import Outcomes
-from infermeter.model.verdict import Result, decide
+from infermeter.model.verdict import Check, Result, decide
 from infermeter.render.text import listed
 from infermeter.studies.capacity.sizing import Sizing
 from infermeter.studies.capacity.summary import Ends
@@ -78,6 +78,10 @@ class Tuning(OfRuns, tag="tuning", kw_only=True):
     configurations: list[Configuration]
     requests: Outcomes
     duration_s: float
+
+    def conditions(self) -> Iterator[Check]:
+        yield from super().conditions()
+        yield Check(rule="best", result=self.result, description="A best configuration must be shown")
 
     def standing(self, *wanted: Standing) -> list[Configuration]:
         return [configuration for configuration in self.configurations if configuration.standing in wanted]
@@ -186,8 +190,7 @@ def _row(
 
 
 def named(names: Sequence[str]) -> str:
-    more = [f"{len(names) - _MOST_NAMED:,} more"] * (len(names) > _MOST_NAMED)
-    return listed([*names[:_MOST_NAMED], *more])
+    return some_of(names, _MOST_NAMED) if len(names) > _MOST_NAMED else listed(names)
 
 
 def _about_unsettled(rows: Sequence[Configuration], stopped: str | None, how_to_resume: str) -> Iterator[Finding]:

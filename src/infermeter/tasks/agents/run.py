@@ -47,7 +47,7 @@ class AgentRun:
         self._cases, self._link = suite.cases(spec), Link()
         self._questions = _as_questions(self._cases, suite.rule)
 
-        cases = self._cases.by_place
+        cases = self._cases.by_index
         info = details.describe(suite, spec, self._questions, reference)
         if suite.runs_tools:
             info.description = re.sub(r"(?<=\d )question", "task", info.description or "", count=1)
@@ -87,7 +87,7 @@ class AgentRun:
         spec, latency = self._spec, self._spec.tool_latency
         return HostSetup(
             task=str(spec.task),
-            cases=dict(self._cases.by_place),
+            cases=dict(self._cases.by_index),
             journal=str(journal.path_in(folder).absolute()),
             protocol=str(spec.tool_protocol),
             max_steps=spec.max_steps or 1,
@@ -112,8 +112,8 @@ def _defaults(spec: GradedOptions, suite: Suite) -> dict[str, Any]:
 
 def _as_questions(cases: Cases, rule: str) -> Questions:
     """The hash covers the rule, so that a run is not resumed with other tools or another check."""
-    sha256 = hashlib.sha256(msgspec.json.encode([rule, dict(cases.by_place)])).hexdigest()
-    items = {index: _as_item(case) for index, case in cases.by_place.items()}
+    sha256 = hashlib.sha256(msgspec.json.encode([rule, dict(cases.by_index)])).hexdigest()
+    items = {index: _as_item(case) for index, case in cases.by_index.items()}
     return Questions(items, cases.available, cases.source, sha256)
 
 

@@ -38,7 +38,7 @@ class Case(msgspec.Struct, kw_only=True):
 @dataclass(frozen=True)
 class Cases:
     # By their 0-based place.
-    by_place: Mapping[int, Case]
+    by_index: Mapping[int, Case]
     available: int
     source: str
 

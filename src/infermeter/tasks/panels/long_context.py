@@ -110,7 +110,7 @@ def _ttft_chart(lengths: Sequence[AtLength]) -> list[Chart]:
         Series("later questions", names, [row.later_ttft_ms for row in lengths], tone="good"),
     ]
     series = [line for line in lines if any(line.y)]
-    return [Chart("Median TTFT, by length", "tokens", "ms", series, place="by-length", height=240)] if series else []
+    return [Chart("Median TTFT, by length", "tokens", "ms", series, element="by-length", height=240)] if series else []
 
 
 def _findings(lengths: Sequence[AtLength], asked: Sequence[GradedRequest], exact: bool) -> Iterator[Finding]:

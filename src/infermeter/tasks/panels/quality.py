@@ -51,7 +51,7 @@ def section(folder: RunFolder, manifest: Manifest, summary: Summary) -> Section 
     if (whole := summary.whole_run) and quality.metrics and quality.passed is not None and not quality.ungraded:
         per_request = quality.passed / max(1, summary.requests.ok)
         quality.passed_per_s = per_request * (summary.requests_per_s or 0)
-        whole.fill({"passed_per_s": per_request * getattr(whole, metrics.REQUEST_RATE.name)})
+        whole.fill({metrics.PASS_RATE.name: per_request * getattr(whole, metrics.REQUEST_RATE.name)})
     checks = gates.judge(spec, details.reference, grading, scores, _sampling(spec, details, scores, alike))
     if not checks and quality.ungraded > findings.MOST_UNGRADED_SHARE * quality.attempted:
         attempts = findings.Words.of(manifest).count(quality.attempted)
@@ -152,5 +152,5 @@ def _tiles(quality: Quality) -> list[Tile]:
     ]
     if quality.passed_per_s is not None:
         note = f"passes/s; {quality.passed:,} of {quality.attempted:,} in all"
-        tiles.append(Tile("Correct work", number(quality.passed_per_s), note))
+        tiles.append(Tile(metrics.PASS_RATE.label, number(quality.passed_per_s), note))
     return tiles

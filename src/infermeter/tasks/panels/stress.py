@@ -42,7 +42,7 @@ def build(folder: RunFolder, analysis: Analysis, summary: Summary) -> Section | 
         lines=[(f"Stress level {row.level}", _line(row)) for row in levels],
         template="stress.html",
         context={"kind": stress.kind, "levels": levels, "partial": grading.partial_metrics[:1]},
-        charts=[Chart("Passed, with 95% intervals", "", "", [line], place="by-level", height=240, is_share=True)],
+        charts=[Chart("Passed, with 95% intervals", "", "", [line], element="by-level", height=240, is_share=True)],
     )
 
 

@@ -12,7 +12,7 @@ from infermeter.wire.blocks import joined
 from infermeter.wire.decoding import decode, error_text, json_text, quote
 from infermeter.wire.reply import Reply, ReplyError, ToolCall
 
-_OWN_FIELDS = {"options", "keep_alive", "think", "format", "truncate", "shift", "tools", "logprobs", "top_logprobs"}
+_NATIVE_FIELDS = {"options", "keep_alive", "think", "format", "truncate", "shift", "tools", "logprobs", "top_logprobs"}
 # The fields of its OpenAI route that are options here.
 _OPTIONS = {name: name for name in ("temperature", "top_p", "seed", "stop", "frequency_penalty", "presence_penalty")}
 _OPTIONS["max_tokens"] = "num_predict"
@@ -91,14 +91,14 @@ class Ollama(Api):
             raise ReplyError("cut_off" if reply.stamps else "malformed", f"the reply is not done: {quote(data)}")
 
 
-def in_own_words(extra_body: chat.Json) -> dict[str, Any] | None:
+def in_native_fields(extra_body: chat.Json) -> dict[str, Any] | None:
     """An `--extra-body` that may have been written for the OpenAI route. `None` if only that route takes it."""
-    known = _OWN_FIELDS | _OPTIONS.keys()
+    known = _NATIVE_FIELDS | _OPTIONS.keys()
     given = {name: value for name, value in extra_body.items() if value is not None or name in known}
     if not given.keys() <= known or not isinstance(given.get("options", {}), dict):
         return None
     options = {_OPTIONS[k]: chat.stops(v) if k == "stop" else v for k, v in given.items() if k in _OPTIONS}
-    native = {name: value for name, value in given.items() if name in _OWN_FIELDS}
+    native = {name: value for name, value in given.items() if name in _NATIVE_FIELDS}
     return native | {"options": options | native.get("options", {})}
 
 

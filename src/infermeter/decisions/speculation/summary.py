@@ -5,14 +5,15 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 
+from infermeter.decisions.runs import Measured
+from infermeter.decisions.speculation import pairing
+from infermeter.decisions.speculation.pairing import RunPair
 from infermeter.model.figures import Estimate, Part, present
 from infermeter.model.finding import Finding, worst_first
 from infermeter.model.summary.server import Speculation
-from infermeter.runner.results import Results
+from infermeter.model.verdict import Check, Result, worst
 from infermeter.spec import Spec
 from infermeter.studies import summaries
-from infermeter.studies.speculation import pairing
-from infermeter.studies.speculation.pairing import RunPair
 from infermeter.studies.summaries import OfRuns
 from infermeter.telemetry.speculation_panel import unreal_prompts
 
@@ -30,6 +31,10 @@ class AtLoad(Part, kw_only=True):
     concurrency: float | None = None
     speedup: Estimate | None = None
     decode_speedup: Estimate | None = None
+    # Why the speed-up has no interval, if a doubt could change which side is ahead.
+    doubt: str | None = None
+    # Of the candidate's runs, by their limits.
+    result: Result | None = None
     pairs: int
     speculation: Speculation | None = None
     outputs: pairing.Changed | None = None
@@ -58,6 +63,12 @@ class Gains(OfRuns, tag="speculation", kw_only=True):
         self.helps_up_to = max((load for load, low in lows.items() if low > 1), default=None)
         self.stops_helping_at = min((load for load in lows if load > (self.helps_up_to or 0)), default=None)
 
+    def conditions(self) -> Iterator[Check]:
+        yield from super().conditions()
+        if any(row.speedup is None for row in self.loads):
+            yield Check(rule="answered", result="fail", description="At a load, no prompt was answered by both servers")
+        yield from summaries.at_best([row.result for row in self.loads], "load with the candidate")
+
 
 def summarise(kind: str, pairs: Mapping[float, Sequence[RunPair]], stopped: str | None) -> Gains:
     first, *_ = every = [pair for at_load in pairs.values() for pair in at_load]
@@ -76,18 +87,24 @@ def summarise(kind: str, pairs: Mapping[float, Sequence[RunPair]], stopped: str 
 
 def _add_effects(to: Gains | AtLoad, pairs: Sequence[RunPair]) -> None:
     matches = [match for pair in pairs for match in pair.matches]
-    to.speculation, to.score = _pooled([pair.candidate.summary.speculation for pair in pairs]), pairing.scores(matches)
+    to.speculation = _pooled([pair.candidate.summary.speculation for pair in pairs])
+    to.score = pairing.scores(pairing.joined(pairs))
     if Spec.of(pairs[0].candidate.manifest).temperature == 0:
         to.outputs = pairing.changed_outputs(matches)
 
 
 def _at_load(pairs: Sequence[RunPair]) -> AtLoad:
-    def side(runs: Sequence[Results]) -> Side:
+    def side(runs: Sequence[Measured]) -> Side:
         return Side([run.folder.path.name for run in runs], _mean([run.summary.output_tokens_per_s for run in runs]))
 
+    both = pairing.joined(pairs)
+    difference = both.difference(pairing.WHOLE_REPLY)
+    results = [result for pair in pairs if (result := pair.candidate.summary.result)]
     row = AtLoad(
-        speedup=pairing.over_repeats(pairs, pairing.whole_reply),
-        decode_speedup=pairing.over_repeats(pairs, pairing.decoding),
+        speedup=pairing.speed_up(both, pairing.WHOLE_REPLY),
+        decode_speedup=pairing.speed_up(both, pairing.DECODING),
+        doubt=difference.doubt if difference else None,
+        result=worst(results) if results else None,
         pairs=sum(len(pairing.answered(pair.matches)) for pair in pairs),
         baseline=side([pair.baseline for pair in pairs]),
         candidate=side([pair.candidate for pair in pairs]),

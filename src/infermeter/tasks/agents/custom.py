@@ -35,7 +35,7 @@ class _NeededCall(NamedTuple):
     arguments: dict[str, Any]
 
 
-def own_suite(written: str) -> Suite:
+def custom_suite(written: str) -> Suite:
     path = Path(written).expanduser().resolve()
     if not path.is_file():
         raise InfermeterError(f"Cannot read the agent task {written}: there is no such file.")
@@ -47,11 +47,11 @@ def own_suite(written: str) -> Suite:
         about="Your own agent task",
         rule=versioned(path.name, path.read_bytes()),
         cases=functools.partial(_cases, module, path),
-        open=lambda case: _OwnWorld(module, case.key),
+        open=lambda case: _CustomWorld(module, case.key),
     )
 
 
-class _OwnWorld(World):
+class _CustomWorld(World):
     def __init__(self, module: ModuleType, task: dict[str, Any]) -> None:
         self._module, self._task = module, msgspec.json.decode(msgspec.json.encode(task))
         with contextlib.ExitStack() as stack:
@@ -120,7 +120,7 @@ def _cases(module: ModuleType, path: Path, spec: QuestionOptions) -> Cases:
         tasks = [_task(row) for row in rows]
         if not tasks:
             raise InfermeterError("it has no tasks. List them in TASKS, or give --dataset FILE")
-        with contextlib.closing(_OwnWorld(module, tasks[0])) as trial:
+        with contextlib.closing(_CustomWorld(module, tasks[0])) as trial:
             schemas = [tool.schema() for tool in trial.tools.values()]
     system = [{"role": "system", "content": module.SYSTEM}] if getattr(module, "SYSTEM", None) else []
 

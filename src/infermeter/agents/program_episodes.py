@@ -44,7 +44,7 @@ class AgentInput(NamedTuple):
     row: str
 
 
-class OwnEpisodes:
+class ProgramEpisodes:
     """`keep` is given each answer that must stay out of the folder."""
 
     _journal: LineWriter
@@ -119,7 +119,7 @@ class OwnEpisodes:
         fresh, self._started = Freshness.of(sample, task.prompt), number + 1
 
         async def route(call: Call, said: list[SaidMessage]) -> Routing:
-            return Routing(trunk, fresh, histories, histories.place(call, said))
+            return Routing(trunk, fresh, histories, histories.link(call, said))
 
         folder, variables = await asyncio.wrap_future(self._threads.submit(self._lay_out, number, task))
         async with listening(partial(self._forwarder.handle, router=route, server=trunk.session.server)) as proxy:

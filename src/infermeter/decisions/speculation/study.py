@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from infermeter.decisions.runs import Measured, read_run
+from infermeter.decisions.speculation import summary as speculation_summary
+from infermeter.decisions.speculation import view as speculation_view
+from infermeter.decisions.speculation.pairing import RunPair
 from infermeter.load import local, schedule
 from infermeter.render.text import number
-from infermeter.runner.results import Results
 from infermeter.spec import Spec
 from infermeter.studies import output
 from infermeter.studies.session import Session
-from infermeter.studies.speculation import summary as speculation_summary
-from infermeter.studies.speculation import view as speculation_view
-from infermeter.studies.speculation.pairing import RunPair
 from infermeter.studies.sweep import grid
 from infermeter.wire.discovery import look_at
 from infermeter.workloads.order import spread
@@ -71,7 +71,7 @@ class _Rounds:
         self._rounds, self._episodes = self._rounds + 1, self._episodes + requests
         return RunPair(results["baseline"], results["candidate"], requests)
 
-    def _run(self, side: str, load: float, repeat: int, requests: int) -> Results:
+    def _run(self, side: str, load: float, repeat: int, requests: int) -> Measured:
         given = self._specs[side]
         loaded = replace(given, rate=load) if self._kind == "rate" else replace(given, concurrency=int(load))
         # Without --requests the whole data set is loaded, so that each round can take its own part.
@@ -87,4 +87,4 @@ class _Rounds:
         )
         speed = number(results.summary.output_tokens_per_s or 0)
         self._session.progress.say(f"{self._kind} {load:g}, {side}: {speed} tokens/s")
-        return results
+        return read_run(results.folder)

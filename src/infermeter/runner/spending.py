@@ -1,20 +1,22 @@
-"""What the run used, in joules and dollars."""
+"""The panel that joins energy and cost, since dollars may be for joules."""
 
 from functools import partial
 
 import pyarrow as pa
 
 from infermeter.analysis.analysis import Analysis
+from infermeter.analysis.per_task import Tasks
 from infermeter.cost import shares as spent
 from infermeter.cost import task_bill, wording
 from infermeter.cost.figures import Priced, by_time, by_token
+from infermeter.energy import wording as energy_wording
 from infermeter.energy.measuring import Measurement, measure
-from infermeter.energy.per_task import Tasks
+from infermeter.model.figures import present
 from infermeter.model.finding import Finding
 from infermeter.model.summary import Summary
 from infermeter.model.summary.spending import Cost
 from infermeter.render import text
-from infermeter.render.section import Section
+from infermeter.render.section import Section, Tile
 from infermeter.spec.groups.agent import has_episodes
 from infermeter.store import tables
 from infermeter.store.folder import RunFolder
@@ -42,15 +44,26 @@ def build(folder: RunFolder, analysis: Analysis, summary: Summary) -> Section:
     if summary.whole_run:
         summary.whole_run.fill(energy.whole_run | cost.whole_run)
     summary.energy, summary.cost = energy.figures, cost.figures
-    lines = wording.lines(summary)
+    lines, tiles = list[tuple[str, str]](), list[Tile | None]()
+    if used := summary.energy:
+        lines, tiles = energy_wording.lines(used), [energy_wording.tile(used)]
+    if paid := summary.cost:
+        lines += wording.lines(paid, is_batched=bool(summary.inputs))
+        tiles.append(wording.tile(paid))
+    if summary.task_bill:
+        lines += task_bill.lines(summary.task_bill, paid.usd if paid else None)
     return Section(
         findings=[*energy.findings, *cost.findings, *_overspent(summary.cost, analysis.spec.max_cost)],
         lines=lines,
-        tiles=wording.tiles(summary),
+        tiles=list(filter(None, tiles)),
         template="spending.html" if lines else None,
-        context=wording.context(summary, prices, manifest.tariff),
+        context={
+            "title": " and ".join(present({"energy": used, "cost": paid})).capitalize() or "Tokens",
+            "lines": [*lines, *([("Prices", wording.describe_prices(prices, manifest.tariff))] if paid else [])],
+            "meters": list(map(energy_wording.meter_row, used.meters)) if used else [],
+        },
         save=partial(spent.write, folder, columns.table["request_id"], energy.shares, cost.shares),
-        charts=[wording.power_chart(energy.chosen)] if energy.chosen else [],
+        charts=[energy_wording.power_chart(energy.chosen)] if energy.chosen else [],
     )
 
 
@@ -60,11 +73,3 @@ def _overspent(cost: Cost | None, limit_usd: float | None) -> list[Finding]:
         return []
     message = f"The run cost {text.dollars(usd)}, over --max-cost: replies were billed more than was set aside."
     return [Finding("max_cost_exceeded", "warning", message, "Limit replies with --output-tokens.", {"usd": usd})]
-
-
-def whether_measured(summary: Summary) -> str:
-    """One line, for the demo."""
-    if not (energy := summary.energy):
-        return "Energy was not measured; `infermeter meter list` shows why."
-    how = "estimated from stated watts, not measured" if energy.estimated else "measured"
-    return f"Energy was {how}: {text.joules(energy.joules)} ({wording.boundary(energy)})."

@@ -13,12 +13,12 @@ from infermeter import extensions
 from infermeter.errors import InfermeterError, reason
 from infermeter.model.episode import Request, as_messages
 from infermeter.redaction import REDACTED
-from infermeter.spec.groups.task import OWN_TASK, TaskOptions
+from infermeter.spec.groups.task import CUSTOM_TASK, TaskOptions
 from infermeter.spec.groups.workload import WorkloadOptions
 from infermeter.spec.parts import GradedOptions
-from infermeter.tasks import multiple_choice, number_keys, own_options
+from infermeter.tasks import multiple_choice, number_keys, row_choices
 from infermeter.tasks.grading.choices import lettered
-from infermeter.tasks.own_graders import GRADERS, ask_judge, best_grade, right_answers
+from infermeter.tasks.named_graders import GRADERS, ask_judge, best_grade, right_answers
 from infermeter.tasks.task import NO_SERVER, GradedTask, Item, RowKey
 from infermeter.tasks.user_code import versioned
 from infermeter.tasks.user_function import UserFunction
@@ -27,8 +27,8 @@ from infermeter.workloads.files.spellings import Spellings
 from infermeter.workloads.media import unwoven
 from infermeter.workloads.media_reader import media_columns
 from infermeter.workloads.messages import read_message
-from infermeter.workloads.own_fields import with_own_fields
 from infermeter.workloads.prompts import PromptReader, expected_columns
+from infermeter.workloads.row_fields import with_row_fields
 
 _ANSWERS = (
     "expected", "expected_answer", "expected_output", "answer", "answers", "reference", "target", "ground_truth",
@@ -38,7 +38,7 @@ _CATEGORIES = ("category", "subject", "topic", "group")
 _OTHER_NAMES = {"maths": "math", "token-f1": "f1", "json-match": "json", "exact-match": "exact", "judge": "rubric"}
 
 
-def own_task(spec: GradedOptions) -> GradedTask:
+def custom_task(spec: GradedOptions) -> GradedTask:
     if not (written := spec.grader):  # An agent's work is judged by --check, or not at all.
         return _of_rows(spec, "check", versioned("check", _without_folders(spec.check or "")))
     name = extensions.spelled(written)
@@ -68,7 +68,7 @@ def graded_by(grader: str | UserFunction, spec: GradedOptions) -> GradedTask:
 def _of_rows(spec: GradedOptions, grader: str, rule: str, rubric: str | None = None) -> GradedTask:
     """A task that reads the usual columns."""
     return GradedTask(
-        name=OWN_TASK,
+        name=CUSTOM_TASK,
         about="Your own task",
         columns=(*expected_columns(spec), *_ANSWERS, *filter(None, [spec.answer_column])),
         read=partial(_read, spec, grader, rubric, Spellings()),
@@ -92,18 +92,18 @@ def _read(
         row = replace(row, fields=row.fields | {column: plain}) if row.get(column) == expected else row
         expected = plain
     if grader == "choice":
-        expected = own_options.as_letter(row, expected)
+        expected = row_choices.as_letter(row, expected)
     left_out = media_columns(row) if media else ()
     key = RowKey(_plain({name: value for name, value in row.fields.items() if name not in left_out}), _plain(expected))
     try:
         answers = [] if expected is None else right_answers(grader, key)
     except ValueError as error:
         raise row.error(f"'{column}' {error}") from None
-    if grader == "choice" and (options := own_options.options_of(row)) and not _in_template(spec, row):
+    if grader == "choice" and (options := row_choices.options_of(row)) and not _in_template(spec, row):
         ask = multiple_choice.ASK_FOR_LETTERS if "," in answers[0] else multiple_choice.ASK_FOR_LETTER
         question += f"\n{lettered(options)}\n{ask}"
     if spec.url != (NO_SERVER,) and not spec.agent:  # Otherwise the row is no request of ours.
-        request = with_own_fields(row, request, spec, reader.column, *filter(None, [column]))
+        request = with_row_fields(row, request, spec, reader.column, *filter(None, [column]))
     category = row.get(*_CATEGORIES)
     return Item(
         question=question,
@@ -122,7 +122,7 @@ def _read(
 def _in_template(spec: WorkloadOptions, row: Row) -> bool:
     """Whether the user's template has placed the columns of options already."""
     placed = {row.column(name) for name in spec.template.columns} if spec.template else set()
-    return not placed.isdisjoint(own_options.columns_of(row).values())
+    return not placed.isdisjoint(row_choices.columns_of(row).values())
 
 
 def _request(reader: PromptReader, row: Row) -> Request:

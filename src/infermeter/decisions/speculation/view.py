@@ -1,5 +1,6 @@
 """Puts a speculation study into words, charts and tables."""
 
+from infermeter.decisions.speculation.summary import Gains
 from infermeter.model.figures import Estimate, present
 from infermeter.model.manifest import Manifest
 from infermeter.model.summary.server import Speculation
@@ -9,7 +10,6 @@ from infermeter.render.section import Tile
 from infermeter.render.text import if_known, number
 from infermeter.render.view import Table, View, with_interval
 from infermeter.render.wording import Headline
-from infermeter.studies.speculation.summary import Gains
 from infermeter.studies.units import load_unit, with_unit
 
 
@@ -40,7 +40,10 @@ def _headline(summary: Gains) -> Headline:
         return Headline("FASTER", "good", f"Speculation gives up to {speed}. {_at_higher_loads(summary)}")
     if all(speedup.high < 1 for speedup in speedups.values()):
         return Headline("SLOWER", "bad", f"Speculation is a slowdown at every load tried: at best {speed}.")
-    return Headline("NO GAIN SHOWN", "doubt", f"Speculation is not clearly faster at any load tried: at best {speed}.")
+    doubt = next((row.doubt for row in summary.loads if row.load == best), None)
+    why = f" But {doubt}." if doubt else " More --runs would narrow that." * (speedups[best].value > 1)
+    sentence = f"Speculation is not clearly faster at any load tried: at best {speed}.{why}"
+    return Headline("NO GAIN SHOWN", "doubt", sentence)
 
 
 def _at_higher_loads(summary: Gains) -> str:
@@ -90,8 +93,9 @@ def _charts(summary: Gains, unit: str) -> list[Chart]:
 def _loads(summary: Gains, unit: str) -> Table:
     rows = summary.loads
     drafts = [row.speculation or Speculation() for row in rows]
-    cells = {
+    cells: dict[str, list[str]] = {
         "Load": [with_unit(row.load, unit) for row in rows],
+        "Limits": [row.result or "" for row in rows],
         "Speed-up": [_times(row.speedup) for row in rows],
         "After first token": [_times(row.decode_speedup) for row in rows],
         "Tokens/s before": [if_known(row.baseline.output_tokens_per_s, "{:,.1f}".format) for row in rows],
@@ -99,6 +103,7 @@ def _loads(summary: Gains, unit: str) -> Table:
         "Accepted": [if_known(speculation.acceptance_rate, "{:.1%}".format) for speculation in drafts],
         "Wasted": [if_known(speculation.wasted_tokens, "{:,}".format) for speculation in drafts],
         "Changed": [f"{changed.changed:,} of {changed.compared:,}" if (changed := row.outputs) else "" for row in rows],
+        "Why": [row.doubt or "" for row in rows],
     }
     note = "Speed-up is tokens a second for one request, candidate over baseline, with a 95% interval."
     links = [row.candidate.folders[0] for row in rows]

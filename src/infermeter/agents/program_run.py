@@ -7,7 +7,7 @@ from dataclasses import replace
 import msgspec
 
 from infermeter.agents.forwarding import Forwarder
-from infermeter.agents.own_episodes import AgentInput, OwnEpisodes
+from infermeter.agents.program_episodes import AgentInput, ProgramEpisodes
 from infermeter.agents.usage import ProcessorUsage
 from infermeter.errors import InfermeterError
 from infermeter.load.client import Recorder
@@ -28,7 +28,7 @@ from infermeter.workloads import media
 _NOT_SENT = ("temperature", "output_tokens")
 
 
-class OwnAgentRun:
+class ProgramRun:
     def __init__(self, spec: GradedOptions, salt: int) -> None:
         self._spec = spec = replace(spec, episode_timeout=spec.episode_timeout or EPISODE_TIMEOUT_S)
         self._questions = questions = TaskRun(spec, salt)
@@ -37,7 +37,7 @@ class OwnAgentRun:
             raise InfermeterError("--agent takes one prompt of text, and these tasks have media or several turns.")
         samples = [plain.measured.sample(index) for index in range(len(questions.items))]
         self.forwarder = Forwarder(spec)
-        self._episodes = OwnEpisodes(
+        self._episodes = ProgramEpisodes(
             spec,
             [_as_task(sample, questions.items[sample.position]) for sample in samples],
             self.forwarder,

@@ -16,7 +16,7 @@ _COLUMNS = (*_NUMBERS, *_WHOLE_NUMBERS, "stop", "model", "extra_body", "body")
 _LONGEST_NAME = 200
 
 
-def with_own_fields(row: Row, request: Request, spec: WorkloadOptions, column: str | None, *others: str) -> Request:
+def with_row_fields(row: Row, request: Request, spec: WorkloadOptions, column: str | None, *others: str) -> Request:
     """The prompt's `column`, a template's and the `others` are only text: a `model` may well be a car's."""
     if column == "body" and not spec.prompt_column:
         return replace(request, model=_model_of(Row(row.where, row.mapping("body"))))

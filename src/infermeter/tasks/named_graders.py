@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from string import ascii_uppercase
 
-from infermeter.tasks import graders, multiple_choice, own_options
+from infermeter.tasks import graders, multiple_choice, row_choices
 from infermeter.tasks.grading import maths, rouge
 from infermeter.tasks.grading.choices import letters_for
 from infermeter.tasks.grading.judge import RULE, judge_prompt
@@ -76,7 +76,7 @@ def _checked(grader: str, answer: str, key: RowKey) -> str:
 
 
 def _options(key: RowKey) -> list[str]:
-    return own_options.options_of(Row("", key.row))
+    return row_choices.options_of(Row("", key.row))
 
 
 def best_grade(grader: str, item: Item, reply: ReplyText) -> Grade:

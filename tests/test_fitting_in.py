@@ -54,7 +54,7 @@ def test_variables_fill_values_and_never_add_options():
         ("extra_body: {top_k: ${N}}", "a variable needs quotes"),
         ("rate: ${TEAM_TOKEN}", r"rate is not valid with the value of \$TEAM_TOKEN"),
         ("model: m-${TEAM_TOKEN}", "would be stored"),
-        ("metrics_url: http://h/${TEAM_TOKEN}/metrics", "would be stored"),
+        ("metrics_url: http://${TEAM_TOKEN}.example/metrics", "would be stored"),
     ],
 )
 def test_a_bad_variable_is_named_and_a_secret_is_not_shown(line, message):

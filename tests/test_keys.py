@@ -6,6 +6,8 @@ import socket
 import sqlite3
 import subprocess
 from pathlib import Path
+from random import Random
+from string import ascii_letters, digits
 
 import pyarrow.parquet as pq
 import pytest
@@ -105,7 +107,9 @@ def test_a_watch_and_a_judge_say_so_too(every_key, mock):
         ("h?api-version=1;code=K", "h?api-version=REDACTED-766a"),
         ("postgresql+psycopg://u:K@h/db", "postgresql+psycopg://REDACTED@h/db"),
         ("https://u:K@h/a&b=c", "https://REDACTED@h/a&b=c"),
-        ("https://h/sk-helicone-abcdefg-hijklmn/v1", "https://h/REDACTED/v1"),
+        ("https://h/sk-helicone-abcdefg-hijklmn-opqrstu/v1", "https://h/REDACTED-b650/v1"),
+        ("https://h//auth/Zq7Xw2Lp9Rt4/v1", "https://h//auth/REDACTED/v1"),
+        ("https://h/api_key=letmein/v1", "https://h/REDACTED-0f73/v1"),
         ("h:8000/api-key/letmein/v1", "h:8000/api-key/REDACTED/v1"),
         ("https://h/api/mcp/s/ZDk4MTIzNDU2Nzg5MDEy==/mcp", "https://h/api/mcp/s/REDACTED-583c/mcp"),
         ("https://h/123e4567-e89b-12d3-a456-426614174000/v1", "https://h/REDACTED-986c/v1"),
@@ -123,12 +127,45 @@ def test_what_is_kept_of_a_url(written, stored):
         "https://h/openai/deployments/gpt4omini20240718prod/chat/completions",
         "https://h/v1/projects/123456789012345678/locations/us-central1/endpoints/openapi",
         "https://h/hf-inference/models/meta-llama/Meta-Llama-3-8B-Instruct/v1",
+        "https://h/hf-llama-3-8b-instruct/xai-grok-3-mini-prod/v1",
+        "https://h/Qwen3-235B-A22B-Instruct-2507-FP8/Mixtral-8x22B-v0.1/DeepSeekCoderInstruct/v1",
+        "https://h/auth/v1beta1",
         "https://h/sk-telecom/auth/openai/v1",
         "https://h/o/m/resolve/0123456789abcdef0123456789abcdef01234567/m.gguf",
     ],
 )
 def test_a_path_with_no_key_is_kept(url):
     assert (redaction.redact_url(url), redaction.secrets_in_url(url)) == (url, [])
+
+
+@pytest.mark.parametrize(
+    ("letters", "length"),
+    [(ascii_letters + digits + "-_", 21), (ascii_letters + digits, 16), (ascii_letters, 24), ("0123456789abcdef", 32)],
+)
+def test_nearly_every_random_part_of_a_path_is_withheld(letters, length):
+    random = Random(0)
+    keys = ["".join(random.choices(letters, k=length)) for _ in range(1000)]
+    assert sum(key in redaction.redact_url(f"https://h/{key}/v1") for key in keys) <= 20
+
+
+def test_a_recorded_program_keeps_an_account_number_and_loses_a_key(mock, monkeypatch):
+    account, url = "3f2b8c1e7a4d4e9bb6f02c5d8e1a9f34", mock().url
+    monkeypatch.setenv("ACCOUNT", account)
+    monkeypatch.setenv("GATE", f"{MARK}-1")
+    program = ("sh", "-c", 'echo "$ACCOUNT, $GATE."', f"{url.removeprefix('http://')}/{account}/v1")
+    done = cli("record", "--url", f"{url}/{account}/key/{MARK}-1/v1", "--out", "o", "--", *program)
+    assert f"{account}, ." in done.stdout and account not in Path("o/manifest.json").read_text()
+
+
+def test_a_judge_that_is_given_again_for_its_key_keeps_its_price(mock):
+    judge = f"{mock(says('VERDICT: PASS')).url}/key/{MARK}-1/v1"
+    data = write_jsonl("q.jsonl", [{"question": "Q", "answer": "A"}])
+    infermeter.run(
+        url=mock().url, dataset=data, grader="rubric", judge_url=judge, judge_price="input=1,output=2", out="o"
+    )
+    assert "Replace REDACTED in --judge-url" in cli("score", "o").stderr
+    assert cli("score", "o", "--judge-url", judge).returncode == 0
+    assert json.loads(Path("o/manifest.json").read_text())["spec"]["judge_price"] == "input=1,output=2"
 
 
 def test_a_key_in_the_path_is_sent_and_must_be_given_again(mock):

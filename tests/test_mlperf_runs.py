@@ -17,11 +17,13 @@ from support.mock_server import HANG
 from support.responses import END, STREAM_HEAD, delta, stream, usage, whole
 
 import infermeter
+from infermeter.analysis import summary as analysis_summary
 from infermeter.errors import InfermeterError
 from infermeter.mlperf import check, compliance, job, judging, rates, server_rules, trace
 from infermeter.mlperf.logs import Log
 from infermeter.mlperf.rules import ROUNDS, Benchmark
 from infermeter.mlperf.server_rules import ServerFacts, SpeculationFacts
+from infermeter.model.finding import EVERYTHING, Doubt, Finding
 from infermeter.studies.capacity.summary import Ends
 
 MODEL = "meta-llama/Llama-3.1-8B-Instruct"
@@ -399,3 +401,17 @@ def test_check_says_of_a_run_what_the_run_said(vllm, monkeypatch, flags):
     _, ran = run(server, "--rate", 500, *flags.split(), benchmark="llama3.1-8b")
     [checked] = mlperf("check", "run")[1]["runs"]
     assert (checked["valid"], checked["reasons"]) == (ran["valid"], ran["reasons"])
+
+
+def test_a_doubt_that_no_rule_names_still_leaves_no_valid_run(mock, monkeypatch):
+    for module in (job, judging):
+        monkeypatch.setattr(module, "MIN_DURATION_S", 0.001)
+    doubt = Finding("planted", "warning", "", "", doubt=Doubt([EVERYTHING], "it was planted"))
+    monkeypatch.setattr(analysis_summary, "find", lambda *given, real=analysis_summary.find: [*real(*given), doubt])
+    server = mock([STREAM_HEAD, 0.01, delta("One"), delta(" two"), delta(" three", "stop"), usage(800, 3), END])
+    data = write_table("cnn_eval.json", [row | {"tok_input": row["tok_input"] * 400} for row in news(8)])
+    judged = mlperf("run", "llama3.1-8b", "--url", server.url, "--dataset", data, "--rate", 1)[1]["mlperf"]
+    assert (judged["result"], judged["reasons"]) == (
+        "INVALID",
+        ["The figures cannot be relied on, since it was planted"],
+    )

@@ -35,6 +35,7 @@ from infermeter.model.records import RequestRecord, pack
 from infermeter.model.summary import Summary
 from infermeter.model.summary.mlperf import Judged
 from infermeter.model.summary.spending import Cost, Energy
+from infermeter.model.summary.tasks import Quality
 from infermeter.render.setup import written_flags
 from infermeter.spec import Role, Spec, options, with_role
 from infermeter.store import tables
@@ -263,5 +264,5 @@ def test_mlperfs_counts_stay_whole():
 
 
 def test_each_total_has_its_field():
-    parts = {None: Summary, "energy": Energy, "cost": Cost}
+    parts = {None: Summary, "energy": Energy, "cost": Cost, "quality": Quality}
     assert all(metric.name in parts[metric.part].__struct_fields__ for metric in metrics.of_kind(Total))

@@ -236,7 +236,7 @@ def test_a_limit_on_tasks_counts_the_agents_own_time_and_one_on_ttft_needs_strea
         own.get("slo"): own["result"]
         for own in run_agent(mock(adder), agent(source), *flags, status=1)["verdict"]["checks"]
     }
-    assert (checks["time.p50<=190ms"], checks["ttft.p50<=9000ms"]) == ("fail", "unproven")
+    assert (checks["task.p50<=190ms"], checks["ttft.p50<=9000ms"]) == ("fail", "unproven")
 
 
 def test_a_hidden_test_keeps_no_text(mock):

@@ -107,8 +107,8 @@ def test_list_shows_and_filters_and_changes_nothing():
     rows = {row["folder"]: row for row in decided("list")["runs"]}
     assert {folder: (row["kind"], row["result"]) for folder, row in rows.items()} == {
         "runs/a": ("run", "done"), "runs/deep/b": ("run", "done"), "runs/broken": ("run", "unreadable"),
-        "runs/killed": ("run", "unfinished"), "runs/sweep": ("sweep", "done"), "runs/capacity": ("capacity", "done"),
-        "runs/suite": ("suite", "done"), "theirs": ("import", "imported"),
+        "runs/killed": ("run", "unfinished"), "runs/sweep": ("sweep", "pass"), "runs/capacity": ("capacity", "pass"),
+        "runs/suite": ("suite", "pass"), "theirs": ("import", "imported"),
     }  # fmt: skip
     assert rows["runs/a"]["figures"][PER_GPU] == json.loads(Path("runs/a/summary.json").read_text())[PER_GPU]
     assert "model" not in rows["runs/suite"] and rows["theirs"]["tool"] == "vllm bench serve"

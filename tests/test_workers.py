@@ -43,7 +43,7 @@ def test_every_place_falls_to_one_worker_however_many_are_lost(slots, workers, c
     begun, made = bytearray(), []
     while held:
         lost = held.pop()
-        for place in itertools.chain(*(share.places(count) for share in lost)):
+        for place in itertools.chain(*(share.positions(count) for share in lost)):
             if not held or data.draw(st.booleans()):
                 begun += bytes(max(0, place + 1 - len(begun)))
                 begun[place] = 1
@@ -69,7 +69,7 @@ def test_a_closed_loop_makes_each_episode_once_in_as_many_slots_as_were_asked(sl
             busy.remove(place)
 
     async def drive(share):
-        places = share.places(count)
+        places = share.positions(count)
         await asyncio.gather(*(keep_busy(places) for _ in share.lanes))
 
     async def draw(wanted):
@@ -101,8 +101,8 @@ def test_a_worker_with_slow_episodes_leaves_the_rest_to_the_others(mock):
 
 def test_arrivals_that_are_long_overdue_are_not_handed_on():
     begun = bytes([1, 0, 1, 0, 1])
-    assert list(Share(2, [1]).rest(begun, 3, 0).places(9)) == [3, 5, 7]
-    assert list(Share(2, [1]).rest(begun, 6, 0).places(9)) == [7]
+    assert list(Share(2, [1]).rest(begun, 3, 0).positions(9)) == [3, 5, 7]
+    assert list(Share(2, [1]).rest(begun, 6, 0).positions(9)) == [7]
 
 
 def test_a_clock_offset_comes_from_the_quickest_ping_and_drift_is_noticed():

@@ -27,12 +27,12 @@ SHORTEST_SECRET = 6
 _LOGIN = re.compile(r"^\s*([\w+]+://)?+(?:[^/?#@\[:]*:(?!\d*(?:[/?#]|$))(?![^/?#]*@).*|[^/?#]*)@")
 _QUERY_PART = re.compile(r"(?<=[?&#])([\w.\[\]-]{1,40}=(?!=*(?:[&#]|$)))?([^&#]*)")
 # Some gateways and MCP servers take their key in the path.
-_PATH_PART = re.compile(r"(?<=[^:/]/)[^/]+")
-_BEFORE_A_NAME = {"deployments", "models", "endpoints", "serving-endpoints", "resolve"}
-_KEY_START = re.compile(r"(sk|pk|hf|gsk|xai|nvapi)[-_][\w-]{12}")
-_RANDOM = re.compile(
-    r"(?<![A-Za-z\d])(?:(?=\d*[A-Za-z])(?=[A-Za-z]*\d)[A-Za-z\d]{16}|[A-Za-z]{28})|[\da-f]{8}(?:-[\da-f]{4}){3}-", re.I
-)
+_PATH_PART = re.compile(r"(?<=/)[^/]+")
+_BEFORE_A_NAME = {"deployments", "models", "resolve"}
+_KEY_SHAPE = re.compile(r"[sp]k-[\w-]{24}|(hf|gsk)_[A-Za-z\d]{20}|(glpat|nvapi)-[\w-]{20}|AIza[\w-]{30}")
+_UUID = re.compile(r"[\da-f]{8}(-[\da-f]{4}){3}-", re.I)
+# What a name is made of. A random text falls into many short ones.
+_PIECE = re.compile(r"([A-Z][a-z]{3,}|[a-z]{5,})|[a-z]+|[A-Z]+|\d+")
 _URL = re.compile(r"[\w+]++://\S*|[\w.:-]++/[^\s?]*+\?\w+=\S*")
 # As in a connection string, or in JSON within a string.
 _ASSIGNMENT = re.compile(r'(?<![\w-])([\w-]++)(?:=|":\s*")([^\s";&]+)')
@@ -45,7 +45,13 @@ _ABOUT_SECRET = re.compile(r"[-_](file|path|dir|config)$|(bos|eos|pad|unk|stop)[
 _KNOWN_KEY = re.compile(r"(?<![\w/.-])(?:hf_[A-Za-z0-9]{20,}|(?:sk|nvapi)-[\w-]{16,})(?![\w/.-])")
 
 
-class _Name(str):
+class _Identifier(str):
+    """A random part of a path. It may be a key, or only the number of an account, which a program may need."""
+
+    __slots__ = ()
+
+
+class _Name(_Identifier):
     """A query's value that chooses a model. It is not stored either, but a model may well say it."""
 
     __slots__ = ()
@@ -75,7 +81,7 @@ def _redacted_part(part: re.Match[str]) -> str:
 
 
 def _redacted_in_path(part: re.Match[str]) -> str:
-    return _marked(part[0], is_key=_is_key_in_path(part)) if _may_be_key_in_path(part) else part[0]
+    return _marked(part[0], is_key=_follows_a_key_name(part)) if _secret_in_path(part) else part[0]
 
 
 def _marked(value: str, *, is_key: bool) -> str:
@@ -85,20 +91,39 @@ def _marked(value: str, *, is_key: bool) -> str:
     return REDACTED if is_key else f"{REDACTED}-{hashlib.sha256(value.encode(errors='replace')).hexdigest()[:4]}"
 
 
-def _part_before(part: re.Match[str]) -> str:
-    """Nothing for the first, which follows the host."""
-    start, slash, before = part.string[: part.start() - 1].rpartition("/")
-    return before if slash and not start.endswith(":/") else ""
+def _parts_before(part: re.Match[str]) -> list[str]:
+    """The host is the first."""
+    return part.string[: part.start()].split("://")[-1].split("/")[:-1]
 
 
-def _is_key_in_path(part: re.Match[str]) -> bool:
-    is_named = re.fullmatch(r"(api[-_]?)?(key|token|secret)s?", _part_before(part), re.I)
-    return bool(_KEY_START.match(part[0]) or (is_named and len(part[0]) >= SHORTEST_SECRET))
+def _follows_a_key_name(part: re.Match[str]) -> bool:
+    name = "".join(_parts_before(part)[1:][-1:])
+    if len(part[0]) < SHORTEST_SECRET or re.match(r"v\d", part[0]):
+        return False
+    is_plain = re.fullmatch(r"(api[-_]?)?(key|token)s?", name, re.I)
+    return bool(is_plain or (is_secret_name(name) and not _could_be_words(part[0])))
 
 
-def _may_be_key_in_path(part: re.Match[str]) -> bool:
-    is_random = _RANDOM.search(part[0]) and _part_before(part) not in _BEFORE_A_NAME
-    return bool(is_random or _is_key_in_path(part) or is_redacted(part[0]))
+def _secret_in_path(part: re.Match[str]) -> str | None:
+    if not (before := _parts_before(part)):
+        return None
+    name, equals, _ = part[0].partition("=")
+    if (
+        is_redacted(part[0])
+        or _follows_a_key_name(part)
+        or _KEY_SHAPE.match(part[0])
+        or (equals and is_secret_name(name))
+    ):
+        return part[0]
+    return _Identifier(part[0]) if before[-1] not in _BEFORE_A_NAME and _looks_random(unquote(part[0])) else None
+
+
+def _looks_random(text: str) -> bool:
+    """In a model's name, letters and digits change places only within short words, such as 8x22B."""
+    words = re.findall(r"[A-Za-z\d]{6,}", text)
+    changes = sum(max(0, sum(not piece[1] for piece in _PIECE.finditer(word)) - 1) for word in words)
+    is_unbroken = any(len(word) >= 16 and not (word.isalpha() or word.isdigit()) for word in words)
+    return bool(_UUID.search(text)) or is_unbroken or (len(text) >= 16 and changes >= 4)
 
 
 def secrets_in_url(url: str) -> list[str]:
@@ -108,7 +133,7 @@ def secrets_in_url(url: str) -> list[str]:
     parts = filter(_may_be_key, _QUERY_PART.finditer(query))
     user, _, password = login.partition(":")
     written = [password or user, *(_Name(part[2]) if _CHOOSING.fullmatch(part[1] or "") else part[2] for part in parts)]
-    written += [part[0] for part in _PATH_PART.finditer(address) if _may_be_key_in_path(part)]
+    written += filter(None, map(_secret_in_path, _PATH_PART.finditer(address)))
     return [
         type(secret)(form) for secret in written if secret for form in {secret, unquote(secret), unquote_plus(secret)}
     ]
@@ -159,7 +184,7 @@ def _redact_within(word: str, secrets: list[str]) -> str:
             group = 2 if value[1] else 4
             secrets += with_bare_token(value[group])
             word = word[: value.start(group)] + REDACTED + word[value.end(group) :]
-    for url in re.findall(r"""\w+://[^\s"']+""", word):
+    for url in re.findall(r"""\w+://[^\s"']+|[\w.-]+:\d+/[^\s"']+""", word):
         if held := [secret for secret in secrets_in_url(url) if not is_redacted(secret)]:
             secrets += held
             word = word.replace(url, redact_url(url))
@@ -229,6 +254,8 @@ class Scrubber:
     def __init__(self, secrets: Iterable[str]) -> None:
         kept = [secret for secret in secrets if len(secret) >= SHORTEST_SECRET]
         self._secrets, self._unlike_words = _spellings(kept), _spellings(unlike_words(kept))
+        keys = [secret for secret in kept if not isinstance(secret, _Identifier)]
+        self._keys, self._keys_unlike_words = _spellings(keys), _spellings(unlike_words(keys))
 
     def __call__(self, message: str) -> str:
         """For an error or another message, which may have been cut short in the middle of a secret."""
@@ -239,6 +266,9 @@ class Scrubber:
             if start >= 0 and secret.startswith(message[start:]):
                 message = message[:start] + REDACTED
         return message
+
+    def holds_a_key(self, value: str) -> bool:
+        return value.strip() in self._keys or any(key in value for key in self._keys_unlike_words)
 
     def encoded(self, *, is_speech: bool) -> list[bytes]:
         """The secrets that would be removed, for text that is not decoded."""

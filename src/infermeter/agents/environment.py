@@ -4,7 +4,6 @@ import os
 
 from infermeter.agents.forwarding import Forwarder
 from infermeter.agents.proxy import RecordingProxy
-from infermeter.redaction import REDACTED
 from infermeter.wire.credentials import KEY_VARIABLE
 from infermeter.wire.discovery import AGENTS_MODEL
 
@@ -27,8 +26,7 @@ def inherited(forwarder: Forwarder) -> dict[str, str]:
     kept = {
         name: value
         for name, value in os.environ.items()
-        if name not in _REMOVED
-        and not any(s(value.strip()) == REDACTED or s.from_speech(value) != value for s in scrubs)
+        if name not in _REMOVED and not any(scrub.holds_a_key(value) for scrub in scrubs)
     }
     # A proxy of the user's must not be asked for ours.
     direct = ",".join(filter(None, [kept.get("no_proxy") or kept.get("NO_PROXY"), "127.0.0.1"]))

@@ -140,7 +140,8 @@ def _inferred(manifest: Manifest) -> Iterator[Finding]:
     """Outcomes that account for every episode confirm them."""
     about = manifest.workload.about
     if (count := about.inferred_episodes) and (not about.unmatched or about.unmatched.episodes):
-        per_task = [metrics.TIME_TO_COMPLETION.name, *(name for name in metrics.METRICS if name.endswith("per_task"))]
+        per_task = [metrics.TIME_TO_COMPLETION.name, metrics.TASK_TIME.name]
+        per_task += [name for name in metrics.METRICS if name.endswith("per_task")]
         yield Finding(
             "episodes_inferred",
             "info",

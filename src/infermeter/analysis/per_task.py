@@ -66,11 +66,21 @@ def add_ratios(
     if (window := analysis.steady) and steady_per_s is not None:
         steady = amounts.of_steady_part(analysis.columns)
         passes = passes and passes * (ratio(steady["ok"], sums["ok"]) or 0)
+        shares = as_if_steady(shares, analysis.columns, window.from_s, window.to_s)
         sustained = amounts.ratios(family, {**steady, amount: steady_per_s * window.seconds, "passes": passes})
     figures.fill(sustained)
     if tasks and (value := sustained.get(name := f"{amount}_per_passed_task")) is not None:
         figures.fill({f"{name}_interval": interval(value, shares, tasks)})
     return whole
+
+
+def as_if_steady(shares: Floats, columns: Columns, from_s: float, to_s: float) -> Floats:
+    """In the ramp-up and the drain, few requests share what goes by time. Each gets what it would have in between."""
+    sent, ended = columns["sent_ns"] / 1e9, columns["ended_ns"] / 1e9
+    seconds, within = np.nan_to_num(ended - sent), (sent >= from_s) & (ended <= to_s)
+    if not (seconds[within].sum() > 0 and shares[within].sum() > 0):
+        return shares
+    return np.where(within, shares, seconds * shares[within].sum() / seconds[within].sum())
 
 
 def interval(value: float, shares: Floats, tasks: Tasks) -> Estimate | None:

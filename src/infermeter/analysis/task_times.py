@@ -29,8 +29,8 @@ class TaskTimes(NamedTuple):
         says_how = columns.table["ending"].is_valid().to_numpy()[lasts]
         # Where no program goes on after it, an answer is there with its last token.
         ends = columns["ended_ns"] + columns["after_ns"]
-        plain = lasts[~says_how & columns.ok[lasts]]
-        ends[plain] = np.fmin(ends[plain], columns["last_token_ns"][plain])
+        plain = lasts[~says_how & columns.ok[lasts] & ~np.isnan(columns["last_token_ns"][lasts])]
+        ends[plain] = columns["last_token_ns"][plain]
         times.ms[lasts] = (np.maximum.reduceat(ends[order], starts) - began) / 1e6
         by_agent = says_how & ~columns.where("ending", REPLAYED)[lasts]
         any_cancelled, any_unanswered = (

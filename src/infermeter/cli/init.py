@@ -53,9 +53,10 @@ def command(file: str, only_schema: bool, as_json: bool, **flags: Any) -> None:
 
 def _server(given: dict[str, object]) -> dict[str, object]:
     spec = Spec.parse(given if given.keys() & {"url", "engine"} else {"url": "localhost:8000", **given})
-    if any(redaction.redact_url(url) != url for url in spec.url):
+    if held := [redaction.redact_url(url) for url in spec.url if redaction.redact_url(url) != url]:
         raise InfermeterError(
-            "--url holds a secret or a query, which would be written down. Give it to infermeter run instead."
+            f"--url holds a secret or a query, or what may be one ({held[0]}), which would be written down. "
+            "Give it to infermeter run instead."
         )
     server = {name: value for name, value in spec.stored().items() if name in ("url", *given)}
     if spec.engine and (local := Path(spec.engine).expanduser()).exists():

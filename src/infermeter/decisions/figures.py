@@ -89,7 +89,7 @@ class Figure:
         """Whether shorter replies make it look better."""
         metric = self.metric
         is_for_each = isinstance(metric, Ratio) and not self.token_power
-        return is_for_each or metric in (metrics.TIME_TO_COMPLETION, metrics.E2E)
+        return is_for_each or metric in (metrics.TIME_TO_COMPLETION, metrics.TASK_TIME, metrics.E2E)
 
     @property
     def is_throughput(self) -> bool:

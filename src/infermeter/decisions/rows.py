@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from infermeter.analysis import amounts, columns
 from infermeter.analysis.columns import Columns, Floats, Mask
+from infermeter.analysis.per_task import as_if_steady
 from infermeter.analysis.queueing import Slots
 from infermeter.analysis.statistics.errors import Ints
 from infermeter.analysis.task_times import TaskTimes
@@ -91,13 +92,18 @@ def rows_of(table: pa.Table, manifest: Manifest, summary: Summary) -> Rows:
     completed = passed == 1 if is_checked else times.ended & ~times.failed & ~requests.impatient
     taken = _time_taken(requests["sent_ns"], requests["ended_ns"], spec.offline or paced)
     is_text = (requests.hidden_tokens == 0) & ~requests.where("finish_reason", "tool_calls")
+    joules, usd = requests["attributed_joules"], requests["usd"]
+    if window := summary.steady:
+        joules = as_if_steady(joules, requests, window.from_s, window.to_s)
+        if summary.cost and summary.cost.basis == "hardware":
+            usd = as_if_steady(usd, requests, window.from_s, window.to_s)
     values = {
         **{metric.name: requests.from_due(metric) for metric in metrics.of_kind(PerRequest)},
         **{f"judged {m.name}": _judged(requests, m) for m in metrics.of_kind(PerRequest)},
         **amounts.of_requests(requests),
         "seconds": _shares(taken, summary.duration_s),
-        "joules": _shares(requests["attributed_joules"], summary.energy.joules if summary.energy else None),
-        "usd": _shares(requests["usd"], summary.cost.usd if summary.cost else None),
+        "joules": _shares(joules, summary.energy.joules if summary.energy else None),
+        "usd": _shares(usd, summary.cost.usd if summary.cost else None),
         "passes": np.nan_to_num(passed),
         "passed": passed,
         "passed_if_answered": np.where(requests.ok, passed, np.nan),
@@ -107,7 +113,9 @@ def rows_of(table: pa.Table, manifest: Manifest, summary: Summary) -> Rows:
         # Only where the text is all that its tokens count.
         "characters": np.where(requests.ok & is_text & (characters > 0), characters, np.nan),
         "answered": np.where(requests.cancelled, np.nan, requests.ok),
-        "time_to_completion_ms": np.where(completed, times.ms, np.nan),
+        metrics.TIME_TO_COMPLETION.column: np.where(completed, times.ms, np.nan),
+        metrics.TASK_TIME.column: np.where(times.ended & ~times.failed & ~requests.impatient, times.ms, np.nan),
+        f"judged {metrics.TASK_TIME.name}": np.where(requests.impatient, np.nan, times.judged),
     }
     values["gpu_seconds"] = values["seconds"] * (spec.gpus or np.nan)
     for ratio in metrics.of_kind(Ratio):

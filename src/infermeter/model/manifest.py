@@ -83,6 +83,8 @@ class Sharing(msgspec.Struct):
 
     share: float
     episodes: int
+    # What is not in that, of a start that they all have. Like any system prompt, a server in use would hold it.
+    common_share: float = 0
 
 
 class Unmatched(msgspec.Struct):

@@ -115,9 +115,12 @@ declare(_quality("answered_share", "Requests answered", "share", "requests that 
 TIME_TO_COMPLETION = declare(PerTask(
     "time_to_completion_ms", "Time to completion", "ms",
     "from when a task was due to its end; for an agent, if it passed",
-    "time_to_completion_ms", aliases=("time", "task"), compared=("mean", "p90"),
-    detail="Leaving out an agent's failures keeps one that gives up early from looking fast. `--slo` holds every "
-    "episode to its limit, passed or not, and one with no answer misses it."))
+    "time_to_completion_ms", aliases=("time",), compared=("mean", "p90"),
+    detail="Leaving out an agent's failures keeps one that gives up early from looking fast. It needs the grades, so "
+    "cards and comparisons take it, and `--slo` takes `task`."))
+TASK_TIME = declare(PerTask(
+    "episode_ms", "Task time", "ms", "from when a task was due to its end, passed or not", "episode_ms",
+    aliases=("task",), detail="A task that got no answer misses every limit."))
 
 TTFT = declare(_first_output(
     "ttft_ms", "TTFT", "ms", "from sending to the first token",

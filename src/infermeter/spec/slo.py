@@ -17,7 +17,7 @@ _TERM = re.compile(r"(\w+)(?:\.([\w.]+))?(<=?|≤|>=?|≥)\$?(.+)")
 # Names of cards and summaries, and how a limit is put on them.
 _ELSEWHERE = {
     "success|accuracy|score|pass": "For quality, use --min-score, as in --min-score 80%.",
-    "episode": "The time of a whole episode is task, as in task.p90<=60s.",
+    "episode|time": "The time of a whole episode, passed or not, is task, as in task.p90<=60s.",
 }
 
 
@@ -154,7 +154,7 @@ def _term(written: str) -> PercentileLimit | Gate:
 
 
 def _has_percentiles(metric: Metric) -> bool:
-    return isinstance(metric, PerRequest) or metric.unit == "ms"
+    return isinstance(metric, PerRequest) or metric in (metrics.TASK_TIME, metrics.CHUNK_GAP)
 
 
 def _sign(metric: Metric) -> str:

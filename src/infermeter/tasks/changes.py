@@ -1,10 +1,10 @@
 """New grading options for a saved run, laid over those that it stored."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 from infermeter.model.manifest import Manifest
 from infermeter.spec import Spec
-from infermeter.spec.options import canonical
+from infermeter.spec.options import canonical, stated, without_secrets
 from infermeter.store.folder import RunFolder
 from infermeter.tasks import gates
 from infermeter.tasks.details import TaskDetails
@@ -25,13 +25,16 @@ def grading_spec(options: Mapping[str, object]) -> Spec:
 
 
 class GradingChanges:
-    """`stored` are the run's options that still count, and `open_` the names of those that `save` rewrites."""
+    """`stored` are those of the run's options that still count. A change to None removes one."""
 
-    def __init__(self, stored: Mapping[str, object], changes: Mapping[str, object], open_: Collection[str]) -> None:
-        self.given, self._open = canonical(changes), open_
-        new = [name for name, value in self.given.items() if name != "grader" or value != stored.get(name)]
-        ended = {other for name in new for other in _REPLACES.get(name, ())}
-        self.spec = grading_spec({name: value for name, value in stored.items() if name not in ended} | self.given)
+    def __init__(self, stored: Mapping[str, object], changes: Mapping[str, object]) -> None:
+        self.given = canonical(changes)
+        # A judge's URL must be given again if it holds a secret, and is then no other judge.
+        as_stored = without_secrets(stated(changes))
+        again = [name for name in ("grader", "judge_url") if as_stored.get(name) == stored.get(name)]
+        self._ended = {other for name in self.given if name not in again for other in _REPLACES.get(name, ())}
+        kept = {name: value for name, value in stored.items() if name not in self._ended}
+        self.spec = grading_spec(kept | self.given)
         self._reference: gates.Reference | None = None
 
     def check(self, task: TaskInfo, details: TaskDetails | None, *, has_passes: bool = True) -> None:
@@ -41,7 +44,7 @@ class GradingChanges:
         gates.check_metrics(self.spec, task, has_passes, self._reference)
 
     def save(self, folder: RunFolder, manifest: Manifest, details: TaskDetails) -> None:
-        rewritten = {*self._open, *self.given}
+        rewritten = {*self._ended, *self.given}
         manifest.spec = {name: value for name, value in manifest.spec.items() if name not in rewritten}
         manifest.spec |= {name: value for name, value in self.spec.stored().items() if name in rewritten}
         details.reference = self._reference

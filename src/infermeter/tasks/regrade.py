@@ -8,7 +8,8 @@ from infermeter.errors import InfermeterError
 from infermeter.model.manifest import Manifest
 from infermeter.spec import Spec
 from infermeter.spec.groups.agent import is_agent_task
-from infermeter.spec.groups.task import CUSTOM_TASK, TaskOptions
+from infermeter.spec.groups.task import CUSTOM_TASK
+from infermeter.spec.options import canonical
 from infermeter.spec.parts import QuestionOptions
 from infermeter.store.folder import RunFolder
 from infermeter.tasks.agents.rescoring import rescore
@@ -31,10 +32,9 @@ def regrade(folder: RunFolder, manifest: Manifest, changes: Mapping[str, Any], s
         rescore(folder, manifest, changes)
         return
     details = _details(folder, manifest)
+    stored = {name: value for name, value in manifest.spec.items() if name in QuestionOptions.table()}
     # Leave to run code unsandboxed is not taken from a folder, which may be someone else's.
-    wanted = QuestionOptions.table().keys() - {"unsafe_no_sandbox"}
-    stored = {name: value for name, value in manifest.spec.items() if name in wanted}
-    changed = GradingChanges(stored, changes, TaskOptions.table())
+    changed = GradingChanges(stored, {"unsafe_no_sandbox": None, **canonical(changes)})
     task = find_task(spec := changed.spec)
     grader = Grader(task, spec, spec.ca_cert)
     changed.check(task, details, has_passes=grader.has_passes)

@@ -19,6 +19,8 @@ from infermeter.workloads.base import Workloads
 
 OPENING = re.compile(r"^\[[0-9a-f]{8}\]\n")
 _Way = Literal["salt", "opening"] | None
+# Among so many prompts, a start that all have and that was cached already speeds up at most one in twenty.
+_COMMON_FROM = 20
 _MOST_EPISODES, _MOST_BYTES = 200_000, 64 << 20
 
 
@@ -103,12 +105,18 @@ def sharing(samples: Iterable[Sample]) -> Sharing:
         whole.append(start + msgspec.json.encode(prompt))
         texts.append(start + media.text_of(prompt).encode(errors="replace"))
         size += len(whole[-1])
-    return Sharing(max(_shared(whole), _shared(texts)), len(whole))
+    share, common = max(_shared(sorted(whole)), _shared(sorted(texts)))
+    return Sharing(share, len(whole), common)
 
 
-def _shared(prompts: list[bytes]) -> float:
-    """In whatever order they come, all but one of those with the same start can find it cached."""
-    return sum(itertools.starmap(in_common, itertools.pairwise(sorted(prompts)))) / max(1, sum(map(len, prompts)))
+def _shared(ordered: list[bytes]) -> tuple[float, float]:
+    """In whatever order they come, all but one of those with the same start can find it cached.
+
+    The second share is that one's, for the start that all of the first pass have.
+    """
+    first_pass, size = [prompt for prompt in ordered if prompt.startswith(b"0")], max(1, sum(map(len, ordered)))
+    common = in_common(first_pass[0], first_pass[-1]) if len(first_pass) >= _COMMON_FROM else 0
+    return sum(itertools.starmap(in_common, itertools.pairwise(ordered))) / size, common / size
 
 
 def in_common(one: bytes, other: bytes) -> int:

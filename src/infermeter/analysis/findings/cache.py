@@ -50,7 +50,8 @@ def _cache_hits(analysis: Analysis, by_server: int | None) -> Finding | None:
             inputs - template.clip(0, _LONGEST_TEMPLATE if is_new else _LONG_TEMPLATE), 0.15 * inputs
         )[first].sum()
         # The share is of characters, which is less sure as a share of tokens the more is shared.
-        if (inputs - cached)[first].sum() < (0.85 - 0.35 * shared) * (1 - shared) * uncached:
+        warm = shared + (workload.sharing.common_share if workload.sharing else 0)
+        if (inputs - cached)[first].sum() < (0.85 - 0.35 * warm) * (1 - warm) * uncached:
             message += f", though the prompts share only {shared:.0%}. An earlier run or pass left them there."
             return Finding(
                 "cache_hits", "warning", message, _way_out(analysis.manifest), evidence | {"shared": shared}, _CACHED

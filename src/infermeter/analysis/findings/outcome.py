@@ -80,7 +80,10 @@ def _interrupted(analysis: Analysis) -> Finding | None:
             {"cancelled": cancelled},
         )
         if many:
-            finding.doubt = Doubt([metrics.E2E.name, metrics.TIME_TO_COMPLETION.name], "many requests were cut off")
+            finding.doubt = Doubt(
+                [m.name for m in (metrics.E2E, metrics.TIME_TO_COMPLETION, metrics.TASK_TIME)],
+                "many requests were cut off",
+            )
         return finding
     return None
 

@@ -154,7 +154,7 @@ def of_runs(
         if judged.difference and (loss := loss_of(judged)) and check.result == "unproven" and not check.doubt:
             _add_what_settles(check, pair, loss)
         checks.append(check)
-    checks += if_nothing_shared(checks)
+    checks += if_nothing_shared(gate, checks)
     if any(change.figure == "success_rate" and change.a == change.b == 0 for change in figures):
         checks.append(GateCheck(rule="passed", result="unproven", description="Neither side passed any task"))
     return gate.verdict(checks)
@@ -173,8 +173,10 @@ def _doubt_of_a_side(gate: RegressionLimits, pair: Pair, judged: Change) -> Doub
     return Doubt([], judged.doubt) if judged.doubt else None
 
 
-def if_nothing_shared(checks: Sequence[GateCheck]) -> list[GateCheck]:
-    """A gate does not pass on the share of requests that were answered alone."""
+def if_nothing_shared(gate: RegressionLimits, checks: Sequence[GateCheck]) -> list[GateCheck]:
+    """A gate does not pass on the share of requests that were answered alone, unless that is all it asks."""
+    if checks and gate.threshold is None and set(gate.by_figure) == {ANSWERED}:
+        return []
     nothing = GateCheck(rule="figures", result="unproven", description="The runs have no figure in common")
     return [] if any(check.metric != ANSWERED for check in checks) else [nothing]
 

@@ -191,7 +191,7 @@ def _gate(limits: RegressionLimits, figures: Sequence[Change], findings: Sequenc
         for change in figures
         if limits.limit(change.figure) is not None
     ]
-    return limits.verdict([*checks, *if_nothing_shared(checks)])
+    return limits.verdict([*checks, *if_nothing_shared(limits, checks)])
 
 
 def _cautions(a: _Side, b: _Side) -> Iterator[Finding]:

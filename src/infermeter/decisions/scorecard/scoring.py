@@ -1,6 +1,7 @@
 """Applies a card to runs: targets and quality shortlist, and then the weights choose."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 
 import numpy as np
 
@@ -46,7 +47,11 @@ def score(card: Card, measured: Sequence[Measured], others: Sequence[Finding] = 
     if (leader := summary.leader) and (doubt := _unproven_target(systems[leader])):
         summary.reason = f"{leader} leads, but {doubt}. Run more tasks."
     elif leader and all(system.result != "tied" for system in systems.values()):
-        summary.winner, summary.leader, systems[leader].result = leader, None, "winner"
+        if rival := _rival_in_doubt(card, tasks, systems, summary):
+            why = f"may be as good, and is out only on a doubt ({rival.reasons[0]})"
+            summary.reason = f"{leader} leads, but {rival.name} {why}. Repeat that run, or leave it out."
+        else:
+            summary.winner, summary.leader, systems[leader].result = leader, None, "winner"
     summary.systems.sort(
         key=lambda candidate: (1 if candidate.score is None else -candidate.score, len(candidate.reasons))
     )
@@ -56,6 +61,21 @@ def score(card: Card, measured: Sequence[Measured], others: Sequence[Finding] = 
         findings.append(Finding("runs_unused", "info", message, "Add their tasks to the card to count them."))
     summary.findings = worst_first(findings)
     return summary
+
+
+def _rival_in_doubt(
+    card: Card, tasks: Sequence[Contest], systems: Mapping[str, Candidate], summary: Scorecard
+) -> Candidate | None:
+    """One that the leader would not be shown to beat, if doubts kept nobody off the shortlist."""
+    if not any(system.reasons for system in systems.values()):
+        return None
+    supposed = {name: judged(name, tasks, card, with_doubts=False) for name in systems}
+    drop_worse_quality(supposed, tasks)
+    shortlist = [name for name, system in supposed.items() if not system.reasons]
+    if not (back := [name for name in shortlist if systems[name].reasons]):
+        return None
+    _choose(card, tasks, shortlist, supposed, outcome := copy(summary))
+    return next((systems[name] for name in back if name == outcome.leader or supposed[name].result == "tied"), None)
 
 
 def _choose(

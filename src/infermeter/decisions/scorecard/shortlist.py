@@ -17,10 +17,9 @@ from infermeter.decisions.scorecard.summary import Candidate, OnTask
 from infermeter.decisions.work import Work
 from infermeter.errors import InfermeterError
 from infermeter.model.figures import Estimate, present
-from infermeter.model.metric import PerRequest
 from infermeter.model.verdict import decide, misses, under, worst
 from infermeter.render.text import dollars, percent
-from infermeter.spec.slo import Limit
+from infermeter.spec.slo import PercentileLimit
 
 _TARGET_WORDS = {"pass": "met", "fail": "missed", "unproven": "unproven"}
 
@@ -104,7 +103,7 @@ def _check_alike(task: str, entries: Sequence[Entry]) -> None:
             )
 
 
-def judged(name: str, tasks: Sequence[Contest], card: Card) -> Candidate:
+def judged(name: str, tasks: Sequence[Contest], card: Card, *, with_doubts: bool = True) -> Candidate:
     results, reasons = {}, []
     for task in tasks:
         if not (entry := task.entries.get(name)):
@@ -132,7 +131,7 @@ def judged(name: str, tasks: Sequence[Contest], card: Card) -> Candidate:
             figures=figures,
             targets=targets,
         )
-        faults = list(_faults(task, entry, figures, targets))
+        faults = [*(_doubts(entry, targets) if with_doubts else ()), *_faults(task, entry, figures, targets)]
         if (lost := entry.unanswered) and not any(lost in why for why in faults):
             faults.insert(0, f"it {lost}")
         reasons += [f"{task.name}: {why}" for why in faults]
@@ -162,19 +161,26 @@ def _verdict(figure: Figure, measured: Estimate | None, limit: float, entry: Ent
         missed=over(measured.value), shown=not over(measured.far_end(higher_is_better=figure.higher_is_better))
     )
     # The figure is of the requests that were answered. A limit counts the others too, and has its own test.
-    if isinstance(metric := figure.metric, PerRequest) and (share := figure.percentile):
-        as_limit = Limit(metric, 1 - share if metric.higher_is_better else share, limit)
-        result = worst([result, check_values(known(entry.rows[f"judged {metric.name}"]), as_limit).result])
+    if (share := figure.percentile) and (values := entry.rows.values.get(f"judged {figure.metric.name}")) is not None:
+        as_limit = PercentileLimit(figure.metric, 1 - share if figure.higher_is_better else share, limit)
+        result = worst([result, check_values(known(values), as_limit).result])
     return _TARGET_WORDS[under(entry.doubt(figure), result)]
 
 
-def _faults(task: Contest, entry: Entry, figures: Mapping[str, Estimate], targets: Mapping[str, str]) -> Iterator[str]:
+def _doubts(entry: Entry, targets: Mapping[str, str]) -> Iterator[str]:
+    """Why it is out although it was shown to miss nothing. Another run might bring it back."""
     if entry.incomplete:
         yield f"the run was {entry.incomplete}"
     if entry.has_ungraded:
         yield "some replies are not graded"
     if entry.cut_off and not entry.incomplete:
         yield entry.cut_off
+    for figure in (FIGURES[name] for name, verdict in targets.items() if verdict == "unproven"):
+        if doubt := entry.doubt(figure):
+            yield f"{figure.in_words} is unproven, since {doubt.why}"
+
+
+def _faults(task: Contest, entry: Entry, figures: Mapping[str, Estimate], targets: Mapping[str, str]) -> Iterator[str]:
     if entry.is_overloaded:
         yield "it could not sustain the load"
     for kind in ("output_length", "input_length"):
@@ -189,8 +195,6 @@ def _faults(task: Contest, entry: Entry, figures: Mapping[str, Estimate], target
         figure = FIGURES[name]
         if verdict == "not measured":
             yield f"no {'whole-system ' * (name in figures)}figure for {figure.in_words}"
-        elif verdict == "unproven" and (doubt := entry.doubt(figure)):
-            yield f"{figure.in_words} is unproven, since {doubt.why}"
         elif verdict == "missed":
             value, limit = figure.show(figures[name].value), figure.show(task.targets[name])
             beyond = f"{'under' if figure.higher_is_better else 'over'} {limit}"

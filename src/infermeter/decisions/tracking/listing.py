@@ -8,17 +8,18 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TypeVar
 
-import msgspec
-
+from infermeter.decisions.compare.summary import Comparison
 from infermeter.decisions.runs import SUITE_FILE
+from infermeter.decisions.scorecard.summary import Scorecard
+from infermeter.decisions.speculation.summary import Gains
 from infermeter.decisions.tracking import folders, importing, tables
 from infermeter.decisions.tracking.summary import Listed
 from infermeter.errors import InfermeterError
 from infermeter.model import metrics
 from infermeter.model.figures import present
-from infermeter.model.finding import Finding, counted
+from infermeter.model.finding import counted
 from infermeter.model.manifest import Manifest
-from infermeter.model.verdict import Verdict, judge
+from infermeter.model.verdict import judge
 from infermeter.render import setup
 from infermeter.render.text import if_known, number, percent
 from infermeter.render.view import Table
@@ -27,6 +28,7 @@ from infermeter.spec import Spec
 from infermeter.store.folder import RunFolder
 from infermeter.store.versions import read_json
 from infermeter.studies.capacity.summary import Capacity
+from infermeter.studies.summaries import OfRuns, StudySummary
 from infermeter.studies.sweep.summary import HEADINGS, INPUTS, TOTAL, Sweep, figures_of
 from infermeter.studies.tuning.grid import label
 from infermeter.studies.tuning.summary import Tuning
@@ -35,14 +37,11 @@ from infermeter.studies.units import load_unit, with_unit
 T = TypeVar("T")
 _TTFT = metrics.TTFT.figure("p50")
 _RATES = (TOTAL, INPUTS)
+_STUDIES: dict[str, type[StudySummary]] = {
+    "sweep": Sweep, "capacity": Capacity, "tuning": Tuning, "speculation": Gains, "compare": Comparison,
+    "scorecard": Scorecard,
+}  # fmt: skip
 _PER_GPU = (metrics.PER_GPU.name, metrics.INPUTS_PER_GPU.name)
-
-
-class _AnyStudy(msgspec.Struct):
-    status: str = "complete"
-    result: str = "done"
-    findings: list[Finding] = []
-    verdict: Verdict | None = None
 
 
 @dataclass(frozen=True)
@@ -145,26 +144,23 @@ def _add_run(row: Listed, folder: RunFolder, manifest: Manifest) -> None:
 
 
 def _add_study(row: Listed, folder: RunFolder, manifest: Manifest) -> None:
-    if not folder.summary.exists():
-        row.result = "unfinished"
+    if not (folder.summary.exists() and row.kind in _STUDIES):
+        row.result = "done" if folder.summary.exists() else "unfinished"
         return
-    study = read_json(folder.summary, _AnyStudy)
-    has_errors = any(finding.severity == "error" for finding in study.findings)
-    row.result = study.verdict.result if study.verdict else "fail" if has_errors else study.result
+    study = read_json(folder.summary, _STUDIES[row.kind])
+    checks = list(study.conditions())  # The first release stored no verdict.
+    row.result = judge(checks).result if checks else study.result if isinstance(study, Comparison) else "done"
     if (folder.path / SUITE_FILE).exists():
         row.kind = "suite"
-    elif row.kind == "sweep":
-        sweep = read_json(folder.summary, Sweep)
-        row.load = counted(len(sweep.points), "point")
-        if checks := list(sweep.conditions()):  # The first release stored no verdict.
-            row.result = judge(checks).result
-    elif row.kind == "capacity":
+    elif isinstance(study, Sweep):
+        row.load = counted(len(study.points), "point")
+    elif isinstance(study, Capacity):
         _add_search(row, folder, manifest)
-    elif row.kind == "tuning" and (best := read_json(folder.summary, Tuning).best):
+    elif isinstance(study, Tuning) and (best := study.best):
         _add_search(row, RunFolder(folder.path / best.folder), manifest)
         row.load, row.gpus = f"{label(best.settings)}: {row.load}", best.gpus
         row.figures |= present({"quality.score": best.score.value if best.score else None})
-    if study.status != "complete":
+    if isinstance(study, OfRuns) and study.status != "complete":
         row.result = "interrupted"
 
 

@@ -130,7 +130,7 @@ def _charts(drawn: Sequence[LoadCurve]) -> Iterator[Chart]:
 
     per_gpu = chart("Throughput per GPU against speed for one user", PER_USER, _FOR_ONE, _PER_GPU, "tokens/s per GPU")
     total = chart("Throughput against speed for one user", PER_USER, _FOR_ONE, TOTAL, _IN_ALL)
-    (per_gpu if per_gpu.series else total).fill({"place": "wide-charts", "height": 400})
+    (per_gpu if per_gpu.series else total).fill({"element": "wide-charts", "height": 400})
     yield from (per_gpu, total)
     for key, title in ((metrics.INPUTS_PER_GPU.name, "Inputs/s per GPU"), (INPUTS, "Inputs/s")):
         yield chart(f"{title} against the time of a reply", REPLY_TIME, _REPLY_MS, key, title.replace("I", "i"))

@@ -18,18 +18,17 @@ from infermeter.model.prices import Tariff
 from infermeter.model.records import RequestRecord
 from infermeter.redaction import REDACTED, is_secret_name, without_login
 from infermeter.render.text import printable
-from infermeter.spec import Role, Spec, with_role
+from infermeter.spec import Spec
 from infermeter.spec.prices import RUNNING_PRICES, TOKEN_PRICES, written_price
 from infermeter.store import tables
 from infermeter.tokenizer import Tokenizer
 from infermeter.wire.discovery import Server, discover
 from infermeter.workloads import generated
 
+# Histories store a hash of these, in this order.
 _OF_PROBE = ("url", "model", "api", "input_tokens", "output_tokens", "concurrency", "extra_body", "reasoning_effort")
 # At their defaults these leave no mark, so a history that was begun without them goes on.
-_OF_PROBE_IF_GIVEN = sorted(
-    {*with_role(Role.SYSTEM, Role.ASKING), "tokenizer", "proxy"} - {*_OF_PROBE, *with_role(Role.PRICE)}
-)
+_OF_PROBE_IF_GIVEN = ("stream", "temperature", "ignore_eos", "tokenizer", "proxy")
 
 
 def signature(spec: Spec) -> str:

@@ -22,7 +22,7 @@ def describe(summary: Watch, seen: Mapping[str, EndpointHistory]) -> View:
     tiles = []
     if summary.spent_today_usd is not None:
         cap = f"of {dollars(summary.max_daily_usd)}" if summary.max_daily_usd is not None else "with no cap"
-        tiles.append(Tile("Spent today (UTC)", dollars(summary.spent_today_usd), cap))
+        tiles.append(Tile("Spent today (UTC)", dollars(summary.spent_today_usd), f"at most, {cap}"))
     columns = ["Endpoint", "Now", *(metric.label for metric in FIGURES.values()), "Availability", "Price"]
     note = "Medians, with the 5th to 95th percentile. A price is for a million tokens, three in for each one out."
     speeds = Table("Endpoints", columns, [_row(endpoint) for endpoint in endpoints], note=note)

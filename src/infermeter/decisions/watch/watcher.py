@@ -21,6 +21,7 @@ from infermeter.errors import InfermeterError
 from infermeter.render import templates
 from infermeter.render.view import View
 from infermeter.servers import web
+from infermeter.store import tables
 
 _REFRESH_S = (15, 60)
 
@@ -72,6 +73,7 @@ class Watcher:
             except BaseException as error:
                 self._failures.append(error)
 
+        tables.from_records([])  # Arrow's first array imports pandas, if it is installed, which would delay a probe.
         threads = [threading.Thread(target=guarded, args=(name,), daemon=True) for name in self._probers]
         for thread in threads:
             thread.start()

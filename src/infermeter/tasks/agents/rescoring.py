@@ -35,7 +35,7 @@ def changed_gates(manifest: Manifest, task: TaskInfo, changes: Mapping[str, Any]
         )
     kept = {name: value for name, value in manifest.spec.items() if name in (*_SETTLED, *_CHANGEABLE)}
     unstored = {"task": task.name} if manifest.workload.driven_by == "harness" else {}
-    changed = GradingChanges(unstored | kept, changes, _CHANGEABLE)
+    changed = GradingChanges(unstored | kept, changes)
     changed.check(task, TaskDetails.of(manifest))
     return changed
 

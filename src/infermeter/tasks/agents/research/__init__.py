@@ -32,7 +32,7 @@ _EXAMPLES = (
     ),
 )  # fmt: skip
 # The entries that a search gives.
-_HITS = {"easy": 1, "medium": 3, "hard": 3}
+_FOUND = {"easy": 1, "medium": 3, "hard": 3}
 # Half of the last place, so that a tie may go either way.
 _ROUNDING = Fraction(1, 20)
 
@@ -40,7 +40,7 @@ _ROUNDING = Fraction(1, 20)
 class _ResearchKey(msgspec.Struct):
     documents: dict[str, str]
     # How many entries a search gives, and the subjects that have to be read.
-    hits: int
+    found: int
     route: list[str]
     # As a fraction, and whether the question asks for one decimal place.
     answer: str
@@ -59,8 +59,8 @@ def make_case(draw: Draw) -> Case:
     random = draw.random("hearsay")
     rumours = [entry for name in route for entry in list(hearsay(random, corpus.subjects[name]).items())[:noise]]
     answer = question.answer
-    hits = _HITS[draw.difficulty] + noise
-    key = _ResearchKey(dict(rumours) | documents, hits, route, str(answer), question.rounded)
+    found = _FOUND[draw.difficulty] + noise
+    key = _ResearchKey(dict(rumours) | documents, found, route, str(answer), question.rounded)
     return Case(
         messages=[{"role": "system", "content": _SYSTEM}, {"role": "user", "content": draw.strained(question.text)}],
         tools=[tool.schema() for tool in _tools(Index({}), 0).values()],
@@ -89,7 +89,7 @@ def _tools(index: Index, most: int) -> dict[str, Tool]:
 class ResearchWorld(World):
     def __init__(self, case: Case) -> None:
         self._key, self._expected = msgspec.convert(case.key, _ResearchKey), case.expected
-        self.tools = _tools(Index(self._key.documents), self._key.hits)
+        self.tools = _tools(Index(self._key.documents), self._key.found)
 
     def is_useful(self, call: AskedCall, result: str) -> bool:
         return call.name == "search" and any(f"[{name}]" in result for name in self._key.route)

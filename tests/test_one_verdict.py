@@ -33,7 +33,7 @@ def with_doubt(name, kind="cache_hits", metric="speed"):
     [("e2e.p50<=0.001ms", "fail", 1), ("e2e.p99<=9s", "unproven", 1), ("e2e.p50<=9s", "pass", 0), (None, None, 0)],
 )
 def test_a_sweep_is_listed_as_it_ended(mock, slo, result, status):
-    flags = ("--requests", 30, "--grid", "seed=1,2", *(["--slo", slo] if slo else []))
+    flags = ("--requests", 30, "--isl", 16, "--grid", "seed=1,2", *(["--slo", slo] if slo else []))
     done = cli("sweep", "--url", mock().url, *flags, "--out", "runs/sweep", "--json")
     assert (done.returncode, json.loads(done.stdout).get("verdict", {}).get("result")) == (status, result)
     assert [row["result"] for row in decided("list")["runs"]] == [result or "done"]

@@ -59,7 +59,7 @@ def test_a_missing_figure_is_never_rewarded():
     stored_run("r/unmetered", right=below(90), ms=90)
     stored_run("r/cut-short", right=below(90), ms=10, watts=1, stopped="signal")
     summary, systems = scorecard("weights: {joules_per_passed_task: 1, time: 1}", "r")
-    assert summary["winner"] == "metered" and systems["cut-short"]["result"] == "out"
+    assert summary["leader"] == "metered" and systems["cut-short"]["result"] == "out"
     assert {"figure_missing", "energy_not_comparable"} <= findings(summary).keys()
     _, systems = scorecard("targets: {joules_per_passed_task: 500}", "r")
     assert systems["unmetered"]["reasons"] == ["quiz: no figure for joules per passed task"]

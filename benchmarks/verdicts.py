@@ -19,6 +19,7 @@ from infermeter.analysis.analysis import Analysis
 from infermeter.analysis.per_task import Tasks, interval
 from infermeter.analysis.statistics import scores
 from infermeter.analysis.summary import conclude, summarise
+from infermeter.cost.figures import by_time
 from infermeter.decisions.estimates import estimate
 from infermeter.decisions.figures import FIGURES
 from infermeter.decisions.rows import rows_of
@@ -35,6 +36,7 @@ LOADS = (0.3, 0.5, 0.7, 0.85, 0.95, 1.05, 1.1)
 TAILS = {"light": 0.25, "heavy": 1.0}
 # The seeds take turns with these lengths of a first run.
 DURATIONS_S = (15, 30, 60, 240)
+SUCCESS_RATES = (0.7, 1)
 LIMITS = (("ttft", 90), ("ttft", 99), ("e2e", 90))
 # An overloaded server misses every limit in the long run. It is held to one that a short run does not reach,
 # and to one that it should fail.
@@ -144,6 +146,14 @@ def mean_ttft(analysis, summary):
     return estimate(Entry("", [measured]), FIGURES["ttft_ms.mean"])
 
 
+def dollars_per_pass(analysis, seed, success_rate):
+    """At a dollar a second."""
+    count = len(analysis.columns)
+    passed = (np.random.default_rng([seed, 1]).random(count) < success_rate).astype(float)
+    tasks = Tasks(np.arange(count), np.ones(count), passed)
+    return by_time({"hourly": 3600}, None, None, analysis, tasks).figures.usd_per_passed_task_interval
+
+
 def holds(found, value):
     """None for "too few to tell"."""
     return found.low <= value <= found.high if found and found.has_interval else None
@@ -164,7 +174,7 @@ def of_queue(server, seeds):
     true, true_mean_s = truth(server) if stable else (dict.fromkeys(LIMITS, 1.1 * LAX_S), None)
     strict = {own: true[own] / 2 if stable else STRICT_S for own in LIMITS}
     slo = [limit(*own, true[own] / 1.1) for own in LIMITS] + [limit(*own, strict[own]) for own in LIMITS]
-    wrong, right, failed, covered, errors, warned = [], [], [], [], [], []
+    wrong, right, failed, covered, priced, errors, warned = [], [], [], [], [], [], []
     for seed in seeds:
         count = round(server.rate * DURATIONS_S[seed % len(DURATIONS_S)])
         analysis, summary = run(server, count, seed, slo)
@@ -174,6 +184,9 @@ def of_queue(server, seeds):
         ]
         if summary.steady:
             errors.append(summary.output_tokens_per_s / server.tokens_per_s - 1)
+            passes = SUCCESS_RATES[seed // len(DURATIONS_S) % len(SUCCESS_RATES)]
+            true_usd = REPLY_S / SLOTS / min(1, server.load) / passes
+            priced.append(holds(dollars_per_pass(analysis, seed, passes), true_usd))
         warned.append(bool(summary.finding("queue_growing")))
         if stable:
             covered.append(holds(mean_ttft(analysis, summary), 1e3 * true_mean_s))
@@ -189,10 +202,10 @@ def of_queue(server, seeds):
         f"{server.load:.0%}", server.tail, f"{false_pass:.1%}",
         f"{passed:.1%} ({np.median([count for _, count in right]):,.0f})" if stable else "",
         f"{share(result == 'fail' for result, _ in right):.1%}" if stable else "", f"{share(failed):.1%}",
-        coverage_of(covered) if stable else "",
+        coverage_of(covered) if stable else "", coverage_of(priced),
         f"{bias:+.1%} ({np.median(np.abs(errors)):.1%})", f"{share(warned):.1%}",
     ]  # fmt: skip
-    return cells, false_pass > 0.05 or passed < 0.9 or coverage < 0.92 or abs(bias) > 0.03
+    return cells, false_pass > 0.05 or passed < 0.9 or coverage < 0.92 or share(priced) < 0.92 or abs(bias) > 0.03
 
 
 def partial_scores(count, random):
@@ -257,7 +270,8 @@ def main():
             "Right PASS (requests)",
             "False FAIL",
             "Right FAIL",
-            "Coverage (too few)",
+            "Coverage of mean TTFT (too few)",
+            "Of hourly dollars per pass",
             "Throughput (one run)",
             "Queue warning",
         ]

@@ -455,3 +455,11 @@ def test_the_users_of_several_workers_do_not_march_together(mock):
     result = run(mock(lambda request: [0.4, *says("a")]), concurrency=2, workers=2, requests=4)
     _, second, _, fourth = sorted(rows(result), key=lambda row: row["episode"])
     assert fourth["due_ns"] - second["ended_ns"] >= 200 * MS
+
+
+def test_the_interval_of_hourly_dollars_holds_the_truth_although_a_queue_evens_out_the_shares():
+    server, true = verdicts.Server(1.1, "heavy"), verdicts.REPLY_S / verdicts.SLOTS
+    runs = [verdicts.run(server, 2000, seed, [])[0] for seed in range(20)]
+    intervals = [verdicts.dollars_per_pass(analysis, 0, success_rate=1) for analysis in runs]
+    assert sum(verdicts.holds(interval, true) for interval in intervals) >= 17
+    assert max(interval.high / interval.low for interval in intervals) < 1.6

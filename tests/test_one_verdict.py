@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from support import cli, findings, run, write_jsonl
 from support.answering import asked, graded_run
-from support.deciding import decided, stored_run
+from support.deciding import command, decided, stored_run
 from support.records import record, summary_of
 from support.responses import DONE, END, STREAM_HEAD, delta, usage
 
@@ -130,3 +130,9 @@ def test_a_system_prompt_that_is_warm_already_is_no_stale_cache(mock, questions_
     ]
     summary = run(mock(script), dataset=write_jsonl("q.jsonl", rows), grader="number", requests=30).summary
     assert findings(summary)["cache_hits"]["severity"] == severity
+
+
+def test_a_comparison_names_the_doubt_that_keeps_an_equal_figure_open():
+    a, b = stored_run("a", ms=100), with_doubt(stored_run("b", ms=101))
+    said = " ".join(command("compare", a, b).stdout.split())
+    assert "is unproven, since for b," in said and "may be worse" not in said

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from infermeter.analysis import amounts
+from infermeter.analysis import amounts, queueing
 from infermeter.analysis.analysis import Analysis
 from infermeter.analysis.columns import Columns, Floats
 from infermeter.analysis.statistics.errors import wilson
@@ -63,15 +63,27 @@ def add_ratios(
     passes = float(tasks.passed.sum()) if tasks else None
     sums = amounts.of_whole_run(analysis.columns)
     whole = sustained = amounts.ratios(family, {**sums, amount: total, "passes": passes})
+    weights, counted = [shares], 1.0
     if (window := analysis.steady) and steady_per_s is not None:
         steady = amounts.of_steady_part(analysis.columns)
-        passes = passes and passes * (ratio(steady["ok"], sums["ok"]) or 0)
-        shares = as_if_steady(shares, analysis.columns, window.from_s, window.to_s)
+        counted = ratio(steady["ok"], sums["ok"]) or 0
+        passes = passes and passes * counted
+        weights = [as_if_steady(shares, analysis.columns, window.from_s, window.to_s)]
+        if not window.offered_s:  # The server set the pace, so requests may have queued.
+            weights.append(_work(analysis.columns))
         sustained = amounts.ratios(family, {**steady, amount: steady_per_s * window.seconds, "passes": passes})
     figures.fill(sustained)
     if tasks and (value := sustained.get(name := f"{amount}_per_passed_task")) is not None:
-        figures.fill({f"{name}_interval": interval(value, shares, tasks)})
+        each = [interval(value, used, tasks, counted) for used in weights if used is weights[0] or used.any()]
+        widest = max(each, key=lambda found: found.high - found.low if found else math.inf)
+        figures.fill({f"{name}_interval": widest})
     return whole
+
+
+def _work(columns: Columns) -> Floats:
+    """What sets one request's time apart from another's. A queue evens out their shares, but not this."""
+    is_streamed = len(columns.of_ok("ttft_ms"))
+    return np.nan_to_num(queueing.service_s(columns) if is_streamed else columns["output_tokens"])
 
 
 def as_if_steady(shares: Floats, columns: Columns, from_s: float, to_s: float) -> Floats:
@@ -83,18 +95,18 @@ def as_if_steady(shares: Floats, columns: Columns, from_s: float, to_s: float) -
     return np.where(within, shares, seconds * shares[within].sum() / seconds[within].sum())
 
 
-def interval(value: float, shares: Floats, tasks: Tasks) -> Estimate | None:
-    """Nothing if the tasks are too few to tell."""
+def interval(value: float, shares: Floats, tasks: Tasks, counted: float = 1) -> Estimate | None:
+    """Nothing if the tasks are too few to tell. The mean use rests on the share `counted` of them."""
     used = np.bincount(tasks.problem, shares, len(tasks.tried)).astype(np.float64)
     if not value:
         return Estimate(0, 0, 0)
     if len(used) < FEWEST or not used.sum():
         return None
-    down, up = _log_margins(used, tasks)
+    down, up = _log_margins(used, tasks, counted)
     return on_log_scale(value, down, up)
 
 
-def _log_margins(used: Floats, tasks: Tasks) -> tuple[float, float]:
+def _log_margins(used: Floats, tasks: Tasks, counted: float) -> tuple[float, float]:
     """The ratio is the mean use of a task over the pass rate.
 
     Their margins are joined by the method of variance estimates recovery, on a log scale. The pass rate's is
@@ -108,7 +120,7 @@ def _log_margins(used: Floats, tasks: Tasks) -> tuple[float, float]:
     correlation = float(of_use @ of_rate) / math.sqrt(use_variance * rate_variance) if varied else 0
     worth = float(np.clip((1 - rate) / rate / rate_variance, problems, tries)) if rate_variance > 1e-18 else problems
     low, high = wilson(rate, worth)
-    use_down, use_up = skewed_margins(of_use, used / tasks.tried.clip(1))
+    use_down, use_up = (m / math.sqrt(min(1, counted)) for m in skewed_margins(of_use, used / tasks.tried.clip(1)))
 
     def joined(use: float, margin: float) -> float:
         if math.isinf(use):

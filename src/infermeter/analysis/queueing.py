@@ -76,7 +76,7 @@ def pace_s(columns: Columns) -> Floats:
     return columns["tpot_ms"] / 1e3 * (float(np.median(tokens)) if len(tokens) else 0)
 
 
-def _service_s(columns: Columns) -> Floats:
+def service_s(columns: Columns) -> Floats:
     """Each ok request's time, without the part of its wait that the quickest did not have."""
     times = (columns["ended_ns"] - columns["sent_ns"]) / 1e9
     waits = columns.of_ok("ttft_ms") / 1e3
@@ -90,7 +90,7 @@ def _service_s(columns: Columns) -> Floats:
 
 def typical_reply_s(columns: Columns, share: float = 0.5) -> float:
     """Without its queueing. Where replies are not streamed, only the first ones show that."""
-    service = known(_service_s(columns)[np.argsort(columns["due_ns"], kind="stable")])
+    service = known(service_s(columns)[np.argsort(columns["due_ns"], kind="stable")])
     early = service if len(columns.of_ok("ttft_ms")) else service[: max(_PARTS, len(service) // 10)]
     return float(np.quantile(early, share, method="lower")) if len(early) else 0.0
 
@@ -118,7 +118,7 @@ class Slots:
 
     @classmethod
     def of(cls, columns: Columns) -> Self | None:
-        service, due = _service_s(columns), np.sort(columns["due_ns"]) / 1e9
+        service, due = service_s(columns), np.sort(columns["due_ns"]) / 1e9
         ok = ~np.isnan(service)
         if ok.sum() < _PARTS or not (span := float(due[-1] - due[0])) or not (mean := float(service[ok].mean())):
             return None

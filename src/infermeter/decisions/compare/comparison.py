@@ -153,15 +153,18 @@ def _undecided(pair: Pair, figure: Figure) -> Change:
 
 
 def _may_be_worse(pair: Pair, figures: Sequence[Change]) -> list[str]:
-    """Those that are not decided, though they look worse or B's figure is in doubt."""
+    """Those that are not decided, though they look worse or B's figure is in doubt, which is then noted on them."""
     names = []
     for judged in (change for change in figures if change.result == "not enough data" and change.difference):
         figure = FIGURES[judged.figure]
         gap, loss = pair.difference(figure), gate.loss_of(judged)
         if not (gap and loss) or (pair.a.is_overloaded > pair.b.is_overloaded and figure.family == "speed"):
             continue
-        if looks_worse(gap, loss) or (figure.grows_with_length and pair.doubt(gap, pair.b)):
+        if looks_worse(gap, loss):
             names.append(figure.name)
+        elif figure.grows_with_length and (doubt := pair.doubt(gap, pair.b)):
+            names.append(figure.name)
+            judged.doubt = judged.doubt or f"for {pair.b.name}, {doubt.why}"
     return names
 
 

@@ -27,7 +27,7 @@ from infermeter.spec.slo import parse_slo
 from infermeter.store.tables import from_records
 from infermeter.studies.capacity.arrivals import CANDIDATES, typical_seed
 from infermeter.studies.capacity.reading import ProbeResult, Trial
-from infermeter.studies.capacity.search import Goal, search
+from infermeter.studies.capacity.search import Goal, Search
 
 SLOWEST, FASTEST = 0.5, 500
 TRUTH_REQUESTS = 2_000_000
@@ -134,7 +134,7 @@ class VirtualProbe:
         shape = 1.0 if self.server.poisson and trial.open_loop else None
         due, first, ended = self.server.serve(trial, typical_seed(self.seed, trial.requests, shape, slo))
         slow = np.sort(ended[first - due > limit.value / 1e3])
-        sent = due <= (slow[enough - 1] if len(slow) >= (enough := trial.hopeless_after(limit)) else math.inf)
+        sent = due <= (slow[enough - 1] if len(slow) >= (enough := trial.most_over(limit)) else math.inf)
         self.requests += int(sent.sum())
         self.now += float(ended[sent].max())
         return ProbeResult.of(columns_of(due[sent], first[sent], ended[sent]), slo, trial)
@@ -149,7 +149,7 @@ def cases(server, trials):
 def searched(server, seed, max_time_s=None):
     """The bracket, whether it was confirmed, and the requests and seconds that it took."""
     probe = VirtualProbe(server, seed)
-    found = search(probe, Goal(server.slo, max_time_s=max_time_s), lambda: probe.now)
+    found = Search(probe, Goal(server.slo, max_time_s=max_time_s), lambda: probe.now).run()
     passing, failing = (end.load if end else math.nan for end in found.bracket.ends())
     return passing, failing, found.bracket.confirmed, probe.requests, probe.now
 

@@ -20,7 +20,7 @@ from capacity import VirtualProbe
 from infermeter.load.schedule import arrival_times
 from infermeter.servers.batching import BatchedRequest, Batcher, Costs
 from infermeter.spec.slo import parse_slo
-from infermeter.studies.capacity.search import Goal, Search, search
+from infermeter.studies.capacity.search import Goal, Search
 from infermeter.studies.tuning.race import Contender, is_beaten, leader, race
 
 QUESTIONS, PROMPT_TOKENS, OUTPUT_TOKENS = 1319, 100, 4
@@ -100,7 +100,7 @@ def tuned(grid, seed):
 
 def in_full(server, seed):
     probe = VirtualProbe(server, seed)
-    search(probe, Goal(server.slo), lambda: probe.now)
+    Search(probe, Goal(server.slo), lambda: probe.now).run()
     return probe.requests + QUESTIONS
 
 

@@ -450,6 +450,8 @@ BY_SUBJECT: dict[str, list[Kind]] = {
              "in two probes running.",
              effect="There is no passing load.",
              remedy="Lengthen the replies, or follow that finding."),
+        Kind("limit_unproven", "At the passing load, a gate or a limit that the search does not go by was unproven.",
+             effect="The verdict is unproven.", remedy="Do as for that limit in a run."),
         Kind("gate_not_met", "A gate on quality, energy or cost was not met at the passing load.",
              effect="The exit status is 1.",
              remedy="Use a sweep to see the figure against load."),

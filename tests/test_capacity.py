@@ -167,14 +167,14 @@ def test_no_load_passes(mock):
 
 def test_a_probe_that_sent_all_its_requests_was_not_stopped_early(mock, monkeypatch):
     monkeypatch.setattr(search, "_MOST_PROBES", 1)
-    monkeypatch.setattr(reading.Trial, "hopeless_after", lambda trial, _: trial.requests)
+    monkeypatch.setattr(reading.Trial, "most_over", lambda trial, _: trial.requests)
     _, study = capacity(mock([0.02, *stream()]), "--slo", "ttft.p99<=5ms", *SHORT)
     assert {probe["stopped_early"] for probe in study["probes"]} == {False}
 
 
 def test_a_limit_that_no_request_can_be_held_to(mock):
     status, study = capacity(mock(stream(1)), "--slo", "tpot.p90<=1s", "--start-rate", 50, *SHORT)
-    assert status == 1 and "limit_unmeasured" in findings(study)
+    assert status == 1 and "limit_unmeasured" in findings(study) and study["verdict"]["result"] == "unproven"
 
 
 def test_a_server_that_hangs_cannot_outlast_the_budget(mock):

@@ -53,8 +53,17 @@ def test_f02_reasoning_counts_once_and_is_not_the_answer():
     assert (reply.stamps, reply.first_answer, joined(reply.reasoning)) == ([2, 3, 4], 4, "hmm")
 
 
-def test_f02_reasoning_left_in_the_text_is_not_the_answer_and_is_not_hidden(mock):
-    thinking = map(delta, ["<think>", "hm", "</", "think>", "\n"])
+@pytest.mark.parametrize(
+    "pieces",
+    [
+        ["<think>", "hm", "</", "think>", "\n"],
+        ["[THINK]", "hm", "[/", "THINK]", "\n"],
+        ["<seed:think>", "hm", "</", "seed:think>", "\n"],
+        ["<|channel|>analysis", "<|message|>", "hm<|end|>", "<|channel|>final", "<|message|>"],
+    ],
+)
+def test_f02_reasoning_left_in_the_text_is_not_the_answer_and_is_not_hidden(mock, pieces):
+    thinking = map(delta, pieces)
     counts = usage(5, 7, completion_tokens_details={"reasoning_tokens": 5})
     row, found = only_row(mock, [STREAM_HEAD, *thinking, READ, 0.01, delta("4"), delta("2", "stop"), counts, END])
     assert row["first_answer_ms"] == pytest.approx(row["chunk_us"][5] / 1000, abs=0.01)

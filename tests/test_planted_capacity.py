@@ -20,7 +20,7 @@ from infermeter.studies.capacity import backlog, reading, view
 from infermeter.studies.capacity.bracket import Bracket
 from infermeter.studies.capacity.reading import ProbeResult
 from infermeter.studies.capacity.replay import ReplaySearch
-from infermeter.studies.capacity.search import Goal, search
+from infermeter.studies.capacity.search import Goal, Search
 from infermeter.studies.capacity.summary import Capacity, Ends
 from infermeter.studies.capacity.timetable import Timetable
 from infermeter.studies.sweep import grid
@@ -165,7 +165,7 @@ def test_a_demand_is_sized_in_its_own_unit(mock, unhurried, monkeypatch, turns, 
 def test_a_short_budget_is_spent_near_the_capacity(seed):
     # The capacity is 9.1 requests/s, and the server finishes 10.
     probe = virtual.VirtualProbe(server := replace(virtual.SERVERS["even"], reply_s=0.4), seed)
-    found = search(probe, Goal(server.slo, max_time_s=60), lambda: probe.now)
+    found = Search(probe, Goal(server.slo, max_time_s=60), lambda: probe.now).run()
     passing, failing = (end.load for end in found.bracket.ends())
     assert 5 < passing < 10 and 9.1 < failing < 16 and max(own.trial.load for own in found.readings) < 22
 

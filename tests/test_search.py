@@ -21,7 +21,7 @@ from infermeter.studies.capacity.evidence import Evidence
 from infermeter.studies.capacity.findings import about_search
 from infermeter.studies.capacity.ladder import Ladder
 from infermeter.studies.capacity.reading import Failures, ProbeResult, Trial
-from infermeter.studies.capacity.search import Goal, search
+from infermeter.studies.capacity.search import Goal, Search
 
 virtual = SimpleNamespace(**runpy.run_path(str(ROOT / "benchmarks/capacity.py")))
 # Its capacity is 40 requests/s.
@@ -30,7 +30,7 @@ STEADY = replace(virtual.SERVERS["steady"], reply_s=0.1)
 
 def find(server, seed=0, wrap=lambda probe: probe, **goal):
     probe = virtual.VirtualProbe(server, seed)
-    found = search(wrap(probe), Goal(server.slo, **goal), lambda: probe.now)
+    found = Search(wrap(probe), Goal(server.slo, **goal), lambda: probe.now).run()
     return found, probe
 
 
@@ -225,7 +225,7 @@ def test_a_ceiling_is_never_exceeded_and_soon_shown_to_pass(name, ceiling):
 def test_no_load_passes(open_loop):
     slo = parse_slo("e2e.p99<=50ms")
     probe = lambda trial: ProbeResult.of(virtual.columns_of(*STEADY.serve(trial, 0)), slo, trial)  # noqa: E731
-    found = search(probe, Goal(slo, open_loop), lambda: 0)
+    found = Search(probe, Goal(slo, open_loop), lambda: 0).run()
     assert found.ending == "none_passes" and ends(found)[0] is None and len(found.readings) == 2
 
 
@@ -298,7 +298,9 @@ def batched(trial, costs, tokens):
 def test_a_batching_server_whose_replies_slow_with_load(max_batch, limit, capacity):
     # A step takes 9 ms and 1 ms for each request, and a reply is four steps, or 4.5 with the wait for the first.
     costs, slo = Costs(decode_ms=10, slowdown=0.1, max_batch=max_batch), parse_slo(limit)
-    found = search(lambda t: ProbeResult.of(virtual.columns_of(*batched(t, costs, 4)), slo, t), Goal(slo), lambda: 0)
+    found = Search(
+        lambda t: ProbeResult.of(virtual.columns_of(*batched(t, costs, 4)), slo, t), Goal(slo), lambda: 0
+    ).run()
     passing, failing = ends(found)
     assert found.ending == "confirmed" and 0.93 * capacity < passing <= capacity * 1.001 and failing > 0.97 * capacity
 

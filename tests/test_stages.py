@@ -92,7 +92,7 @@ def test_the_warm_up_has_the_first_load_and_a_count_ends_the_stages_early():
 def test_users_join_at_their_times_and_leave_between_episodes():
     found = [(step.at_ns / 1e9, step.users) for step in stages.steps(Stages.parse("2:5s,3-1:6s"))]
     assert found == [(0, 2), (5, 3), (7, 2), (9, 1)]
-    crowd = stages.Crowd(iter(range(4)))
+    crowd = stages.UserPool(iter(range(4)))
     crowd.wanted, (one, other) = 2, (crowd.join(), crowd.join())
     assert (next(one), next(other)) == (0, 1)
     crowd.wanted = 1

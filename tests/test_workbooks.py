@@ -155,3 +155,9 @@ def test_escapes_in_text_are_undone_once():
     strings = {"xl/strings.xml": f'<sst xmlns="{SHEET_MAIN_NS}"><si>{runs}</si></sst>'}
     rewrite(('t="n"', 't="s"'), ('<Override PartName="/xl/styles', listed), more=strings)
     assert rows()[0].get("prompt") == "a\rb _x000D_ x005F_"
+
+
+def test_a_rows_request_fields_have_their_values_and_not_what_the_sheet_shows():
+    save(["prompt", "temperature", "seed"], ["Hi", (0.75, "0.0"), (1234567, "0.00E+00")])
+    request = workloads.load(Spec.parse({"url": "h", "dataset": "d.xlsx"}), 0, None).measured.sample(0).request
+    assert request.fields == {"temperature": 0.75, "seed": 1234567}

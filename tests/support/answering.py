@@ -48,6 +48,6 @@ def marks(answers, **options):
     attempts = [Attempt(str(place), sample, "ok", text) for place, (sample, text) in enumerate(answers)]
     return (
         Grader(task, spec, spec.ca_cert)
-        .mark(attempts, load_questions(task, spec).items, say=lambda message: None)
+        .grade(attempts, load_questions(task, spec).items, say=lambda message: None)
         .scores
     )

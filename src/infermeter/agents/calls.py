@@ -54,7 +54,7 @@ class Call(msgspec.Struct, gc=False):
         return self if body is self.body else msgspec.structs.replace(self, body=body, raw=None)
 
 
-class SaidMessage(NamedTuple):
+class CallMessage(NamedTuple):
     """One message. Its role is "system", "user", "assistant" or "tool"."""
 
     role: str
@@ -63,14 +63,14 @@ class SaidMessage(NamedTuple):
     ids: tuple[str, ...] = ()
 
 
-def conversation(call: Call) -> list[SaidMessage]:
-    said = [SaidMessage("system", text_of(call.body[name])) for name in _SYSTEM_FIELDS if call.body.get(name)]
+def conversation(call: Call) -> list[CallMessage]:
+    said = [CallMessage("system", text_of(call.body[name])) for name in _SYSTEM_FIELDS if call.body.get(name)]
     prompt = call.body.get(_PROMPT.get(call.api, "input"))
     if isinstance(prompt, str):
-        return [*said, SaidMessage("user", prompt)]
+        return [*said, CallMessage("user", prompt)]
     for item in prompt if isinstance(prompt, list) else ():
         if isinstance(item, str):
-            said.append(SaidMessage("user", item))
+            said.append(CallMessage("user", item))
         elif isinstance(item, dict):
             said += _read(item)
         else:
@@ -85,24 +85,24 @@ def text_of(content: Any) -> str:
     return content if isinstance(content, str) else ""
 
 
-def _read(message: Json) -> Iterator[SaidMessage]:
+def _read(message: Json) -> Iterator[CallMessage]:
     kind, role, content = str(message.get("type")), message.get("role"), message.get("content")
     if role is None:  # An item of the responses route.
         ids: tuple[str, ...] = (str(message["call_id"]),) if "call_id" in message else ()
         if kind.endswith("output"):
-            yield SaidMessage("tool", text_of(message.get("output")), ids)
+            yield CallMessage("tool", text_of(message.get("output")), ids)
         else:
-            yield SaidMessage("assistant", "", ids)
+            yield CallMessage("assistant", "", ids)
         return
     if role in ("tool", "function"):
-        yield SaidMessage("tool", text_of(content), (str(message.get("tool_call_id")),))
+        yield CallMessage("tool", text_of(content), (str(message.get("tool_call_id")),))
         return
     results, uses = (_objects(content, kind) for kind in ("tool_result", "tool_use"))
     for result in results:
-        yield SaidMessage("tool", text_of(result.get("content")), (str(result.get("tool_use_id")),))
+        yield CallMessage("tool", text_of(result.get("content")), (str(result.get("tool_use_id")),))
     if (text := text_of(content)) or not results:
         ids = tuple(str(use.get("id")) for use in (*uses, *_objects(message.get("tool_calls"))))
-        yield SaidMessage("system" if role in _SYSTEM_ROLES else str(role), text, ids)
+        yield CallMessage("system" if role in _SYSTEM_ROLES else str(role), text, ids)
 
 
 def _objects(listed: Any, kind: str | None = None) -> list[Json]:

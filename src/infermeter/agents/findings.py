@@ -11,7 +11,7 @@ from infermeter.model.finding import OF_WORK, Doubt, Finding, Severity, counted
 from infermeter.model.manifest import Manifest
 from infermeter.model.metric import PerRequest
 from infermeter.model.summary import Summary
-from infermeter.model.verdict import Check, decide
+from infermeter.model.verdict import Check, decide, misses
 from infermeter.render.section import Section
 from infermeter.store import tables
 from infermeter.store.folder import RunFolder
@@ -41,7 +41,8 @@ def build(folder: RunFolder, analysis: Analysis, summary: Summary) -> Section | 
     ]
     checks, failed = [], sum(bool(end.why) for end in ends)
     if failed and not summary.quality:  # A score would have counted them.
-        result = decide(missed=failed > analysis.slo.most_failed_share * len(ends), shown=True)
+        too_many = misses(failed / len(ends), analysis.slo.most_failed_share, higher_is_better=False)
+        result = decide(missed=too_many, shown=True)
         described = f"the agent failed in {failed:,} of {counted(len(ends), 'episode')}"
         checks.append(Check(metric="agent", result=result, description=described))
     if status := known.uses[-1].status if known.uses else None:

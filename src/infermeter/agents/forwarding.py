@@ -9,10 +9,10 @@ from typing import NamedTuple
 import msgspec
 
 from infermeter.agents.call_log import CallLog, Logged
-from infermeter.agents.calls import ROUTES, Call, Json, SaidMessage, conversation
+from infermeter.agents.calls import ROUTES, Call, CallMessage, Json, conversation
 from infermeter.agents.histories import Histories, SeenCall
 from infermeter.agents.proxy import Caller, Received
-from infermeter.agents.upstream import Freshness, Upstream, as_request
+from infermeter.agents.upstream import CacheBuster, Upstream, as_request
 from infermeter.errors import InfermeterError
 from infermeter.load.branch import Branch, Trunk
 from infermeter.model.episode import Request
@@ -38,13 +38,13 @@ class Routing(NamedTuple):
     """Where a call belongs."""
 
     trunk: Trunk
-    fresh: Freshness
+    fresh: CacheBuster
     histories: Histories
     seen: SeenCall
     session: str | None = None
 
 
-Router = Callable[[Call, list[SaidMessage]], Awaitable[Routing]]
+Router = Callable[[Call, list[CallMessage]], Awaitable[Routing]]
 
 
 class Forwarder:
@@ -83,10 +83,10 @@ class Forwarder:
         """For sending one of `early_calls` again, perhaps for a shorter reply."""
         upstream = self.upstreams[server]
         asked = upstream.with_length(call, length, stream=call.streams, ignore_eos=False) if length else call
-        sent = upstream.overridden(asked, self._spec.model, Freshness())
+        sent = upstream.overridden(asked, self._spec.model, CacheBuster())
         return self._as_request(sent, conversation(sent)), upstream.endpoint(sent)
 
-    def _as_request(self, sent: Call, said: list[SaidMessage]) -> Request:
+    def _as_request(self, sent: Call, said: list[CallMessage]) -> Request:
         model = None if sent.model == self._spec.model else sent.model and self.scrubbed(sent.model)[:200]
         return as_request(sent, said, model)
 

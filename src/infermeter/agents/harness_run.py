@@ -13,11 +13,11 @@ from pathlib import Path
 
 from infermeter import children, redaction
 from infermeter.agents import environment, joining
-from infermeter.agents.calls import Call, SaidMessage
+from infermeter.agents.calls import Call, CallMessage
 from infermeter.agents.forwarding import Forwarder, Routing
 from infermeter.agents.histories import Histories
 from infermeter.agents.proxy import listening
-from infermeter.agents.upstream import Freshness
+from infermeter.agents.upstream import CacheBuster
 from infermeter.agents.usage import ProcessorUsage
 from infermeter.errors import InfermeterError, reason
 from infermeter.load.branch import Trunk
@@ -47,7 +47,7 @@ _PROMPT = "-"
 @dataclass
 class _HarnessEpisode:
     # Its trunk, once the scheduler has started it.
-    begun: asyncio.Future[tuple[Trunk, Freshness]]
+    begun: asyncio.Future[tuple[Trunk, CacheBuster]]
     histories: Histories = field(default_factory=Histories)
 
 
@@ -118,7 +118,7 @@ class HarnessRun:
 
     async def episode(self, sample: Sample, client: Client) -> None:
         """It only lends its client, since nothing tells when its last call has come. The first awaits the program."""
-        self._episodes[sample.position].begun.set_result((Trunk(client), Freshness.of(sample, _PROMPT)))
+        self._episodes[sample.position].begun.set_result((Trunk(client), CacheBuster.of(sample, _PROMPT)))
         if sample.position == 0:
             await self._serving
 
@@ -142,7 +142,7 @@ class HarnessRun:
             cause = cause or environment.likely_cause(proxy, self.forwarder)
             self._failure = f"The program made no call through the proxy. {cause}"
 
-    async def _route(self, call: Call, said: list[SaidMessage]) -> Routing:
+    async def _route(self, call: Call, said: list[CallMessage]) -> Routing:
         self._has_called.set()
         session = next(filter(None, map(call.headers.get, _SESSION_HEADERS)), None)
         if session:

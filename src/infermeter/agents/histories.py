@@ -4,7 +4,7 @@ import itertools
 from collections import defaultdict, deque
 from dataclasses import dataclass
 
-from infermeter.agents.calls import Call, SaidMessage
+from infermeter.agents.calls import Call, CallMessage
 from infermeter.model.records import RequestRecord
 
 _MOST_ALIKE, _MOST_PLAIN = 256, 512
@@ -32,7 +32,7 @@ class SeenCall:
     reply: str = ""
     ids: tuple[str, ...] = ()
 
-    def was_answered_by(self, said: list[SaidMessage]) -> bool:
+    def was_answered_by(self, said: list[CallMessage]) -> bool:
         return any(message.text.strip().endswith(self.reply) for message in said if self.reply) or any(
             name in self.ids for message in said for name in message.ids
         )
@@ -50,7 +50,7 @@ class Histories:
         # The first characters of those, which mostly show at once that none fits.
         self._plain_heads = deque[str](maxlen=_MOST_PLAIN)
 
-    def link(self, call: Call, said: list[SaidMessage]) -> SeenCall:
+    def link(self, call: Call, said: list[CallMessage]) -> SeenCall:
         seen = SeenCall(hash(tuple(message.text for message in said if message.role == "system")))
         spoken = [message for message in said if message.role != "system"]
         chain = [hash(call.api)]
@@ -87,7 +87,7 @@ class Histories:
         if response_id:
             self._by_reply[response_id] = seen
 
-    def _continued(self, chain: list[int], spoken: list[SaidMessage], system: int) -> SeenCall | None:
+    def _continued(self, chain: list[int], spoken: list[CallMessage], system: int) -> SeenCall | None:
         """The call whose messages are the longest start of these. Of several, the one whose reply comes next."""
         for length in range(len(spoken) - 1, 0, -1):
             after = spoken[length : length + 3]
@@ -108,7 +108,7 @@ class Histories:
                 return max(fitting, key=ranks.__getitem__)
         return None
 
-    def _overlapping(self, spoken: list[SaidMessage]) -> SeenCall | None:
+    def _overlapping(self, spoken: list[CallMessage]) -> SeenCall | None:
         """For an agent that keeps only its latest messages: a call that ended with those before its last reply."""
         at = next((index for index in range(len(spoken) - 1, 0, -1) if spoken[index].role == "assistant"), 0)
         kept = [hash(message) for message in spoken[max(0, at - _LONGEST_TAIL) : at]]
@@ -123,7 +123,7 @@ class Histories:
         ]
         return max(fitting, key=overlap, default=None)
 
-    def _quoted(self, spoken: list[SaidMessage]) -> SeenCall | None:
+    def _quoted(self, spoken: list[CallMessage]) -> SeenCall | None:
         """For an agent that drops or rewrites old messages: the one call that gave its last reply."""
         last = next((message for message in reversed(spoken) if message.role == "assistant"), None)
         marks = [*last.ids, last.text.strip()[-_KEPT_CHARACTERS:]] if last else []

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from infermeter.agents.call_log import LoggedCalls
-from infermeter.agents.calls import SaidMessage, conversation
+from infermeter.agents.calls import CallMessage, conversation
 from infermeter.analysis.analysis import Analysis
 from infermeter.model.finding import counted
 from infermeter.model.records import RequestRecord, read_calls
@@ -69,7 +69,7 @@ def build(folder: RunFolder, analysis: Analysis, summary: Summary) -> Section | 
 
 def _turns(episode: Episode, texts: Mapping[str, RequestRecord], calls: LoggedCalls) -> Iterator[TranscriptTurn]:
     """Each call with the messages that are new in it."""
-    histories, total_ms = dict[int | None, Sequence[SaidMessage]](), episode.duration_ms or 1
+    histories, total_ms = dict[int | None, Sequence[CallMessage]](), episode.duration_ms or 1
     for request in episode.requests:
         call, reply = calls.call(request.request_id), texts.get(request.request_id)
         said = histories[request.turn] = conversation(call) if call else []

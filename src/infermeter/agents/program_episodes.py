@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from infermeter.agents import environment, program
-from infermeter.agents.calls import Call, SaidMessage
+from infermeter.agents.calls import Call, CallMessage
 from infermeter.agents.forwarding import Forwarder, Routing
 from infermeter.agents.histories import Histories
 from infermeter.agents.program import Program, ProgramEnd
 from infermeter.agents.proxy import RecordingProxy, listening
-from infermeter.agents.upstream import Freshness
+from infermeter.agents.upstream import CacheBuster
 from infermeter.errors import InfermeterError, reason
 from infermeter.load.branch import Branch, Trunk
 from infermeter.load.local import MOST_CONNECTIONS
@@ -116,9 +116,9 @@ class ProgramEpisodes:
 
     async def _episode(self, sample: Sample, trunk: Trunk) -> None:
         task, histories, number = sample.script, Histories(), self._started
-        fresh, self._started = Freshness.of(sample, task.prompt), number + 1
+        fresh, self._started = CacheBuster.of(sample, task.prompt), number + 1
 
-        async def route(call: Call, said: list[SaidMessage]) -> Routing:
+        async def route(call: Call, said: list[CallMessage]) -> Routing:
             return Routing(trunk, fresh, histories, histories.link(call, said))
 
         folder, variables = await asyncio.wrap_future(self._threads.submit(self._lay_out, number, task))

@@ -8,7 +8,7 @@ import msgspec
 
 from infermeter.agents.calls import Call, conversation
 from infermeter.agents.sessions import RecordedSession, ReplayStep
-from infermeter.agents.upstream import Freshness, Upstream, as_request
+from infermeter.agents.upstream import CacheBuster, Upstream, as_request
 from infermeter.load.branch import Branch, Trunk
 from infermeter.load.recording import prompt_characters
 from infermeter.model.episode import Client, Request, Sample
@@ -61,7 +61,7 @@ class Replay:
 
     async def episode(self, sample: Sample, client: Client) -> None:
         session, trunk = self._sessions[sample.position], Trunk(client)
-        call_of, fresh = session.copy(sample.script), Freshness.of(sample, _PROMPT)
+        call_of, fresh = session.copy(sample.script), CacheBuster.of(sample, _PROMPT)
         upstream, start_ns = self._upstreams[trunk.session.server], trunk.due_ns + (trunk.client.cap_wait_ns or 0)
         count, turns = sum(step.output_tokens is not None for step in session.steps), dict[int | None, int]()
         ends: list[asyncio.Task[int]] = []
@@ -91,7 +91,7 @@ class Replay:
         await trunk.until(max(end.result() for end in ends) + tail_ns)
         client.worked()
 
-    def _as_sent(self, call: Call, length: int, upstream: Upstream, fresh: Freshness) -> Call:
+    def _as_sent(self, call: Call, length: int, upstream: Upstream, fresh: CacheBuster) -> Call:
         if call.api == "embeddings":
             return call
         asked = upstream.with_length(call, length, stream=self._spec.stream, ignore_eos=self._spec.ignore_eos)

@@ -4,7 +4,7 @@ import itertools
 from dataclasses import replace
 from typing import NamedTuple, Self
 
-from infermeter.agents.calls import Call, SaidMessage, with_words
+from infermeter.agents.calls import Call, CallMessage, with_words
 from infermeter.model.episode import Request, Sample
 from infermeter.spec.groups.server import ServerOptions
 from infermeter.wire.apis import APIS
@@ -24,7 +24,7 @@ _LEFT_OUT = {
 }  # fmt: skip
 
 
-class Freshness(NamedTuple):
+class CacheBuster(NamedTuple):
     """What keeps a pass over the tasks from the caches of other passes and runs."""
 
     salt: str | None = None
@@ -65,7 +65,7 @@ class Upstream:
             for name, api in {"anthropic": APIS["anthropic"], "": APIS[_openai_api(server)]}.items()
         }
 
-    def overridden(self, call: Call, model: str | None, fresh: Freshness) -> Call:
+    def overridden(self, call: Call, model: str | None, fresh: CacheBuster) -> Call:
         """The same call, to the byte, unless the run asks for another model, more fields or a fresh cache."""
         if call.api == "embeddings":
             return call
@@ -129,8 +129,8 @@ def _openai_api(server: Server) -> str:
     return "azure" if server.info.api == "azure" else "chat"
 
 
-def as_request(call: Call, said: list[SaidMessage], model: str | None = None) -> Request:
+def as_request(call: Call, said: list[CallMessage], model: str | None = None) -> Request:
     """What a record says of the call."""
-    messages = [{"role": message.role, "content": message.text} for message in said or [SaidMessage("user", "")]]
+    messages = [{"role": message.role, "content": message.text} for message in said or [CallMessage("user", "")]]
     tools = call.body.get("tools")
     return Request(messages, call.cap, fields={"tools": tools} if tools else None, model=model)

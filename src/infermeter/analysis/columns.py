@@ -167,6 +167,12 @@ class Columns:
         lag: Floats = (self["send_lag_ms"] - self["connect_wait_ns"] / 1e6) * (self["resent"] == 0)
         return lag
 
+    @property
+    def miscounted(self) -> Mask:
+        """The replies whose chunks stand for their tokens, unless they were as many as their limit."""
+        is_a_token_each: Mask = self["chunks"] == self["requested_output_tokens"]
+        return self.where("token_source", "chunks") & ~is_a_token_each
+
     @cached_property
     def tokens_per_chunk(self) -> float | None:
         """Over the ok replies that something better than their chunks counted."""

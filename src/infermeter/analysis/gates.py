@@ -10,7 +10,7 @@ from infermeter.model.verdict import Check, decide, misses
 from infermeter.spec.slo import Gate
 
 # An outage fails a run from this share of its time, unless more failures than that are allowed.
-_MOST_OUTAGE = 0.1
+MOST_OUTAGE = 0.1
 
 
 def of_every_run(analysis: Analysis, summary: Summary, *, is_judged: bool) -> Iterator[Check]:
@@ -38,7 +38,7 @@ def _were_being_answered(analysis: Analysis) -> bool:
 
 
 def is_long_outage(analysis: Analysis) -> bool:
-    return analysis.outage_share > max(_MOST_OUTAGE, analysis.slo.most_failed_share)
+    return analysis.outage_share > max(MOST_OUTAGE, analysis.slo.most_failed_share)
 
 
 def check_gate(gate: Gate, summary: Summary) -> Check:

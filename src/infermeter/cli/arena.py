@@ -5,6 +5,7 @@ import json
 import signal
 
 import click
+from msgspec.structs import asdict
 
 from infermeter.cli import common, decision
 from infermeter.cli.help import Subcommands
@@ -96,11 +97,11 @@ def vote(
             candidates = [match for match in candidates if match.key not in decided][:pairs]
         counts = judging.judge_all(candidates, model, log, progress.say)
         said = (
-            "{votes:,} model-labelled votes were added; in {order_dependent:,} the order decided, which is a tie. "
-            "{no_verdict:,} pairs got no verdict, and {voted_before:,} had a vote before.\n"
-        ).format(**counts) + printable(f"For the ratings, run: infermeter arena rank {votes}")
-        click.echo(json.dumps(counts | {"judge": model.model, "file": votes}) if as_json else said)
-        return common.GATE_NOT_MET if counts["no_verdict"] else 0
+            f"{counts.votes:,} model-labelled votes were added; in {counts.order_dependent:,} the order decided, which "
+            f"is a tie. {counts.no_verdict:,} pairs got no verdict, and {counts.voted_before:,} had a vote before.\n"
+        ) + printable(f"For the ratings, run: infermeter arena rank {votes}")
+        click.echo(json.dumps(asdict(counts) | {"judge": model.model, "file": votes}) if as_json else said)
+        return common.GATE_NOT_MET if counts.no_verdict else 0
     with (
         voting_page.serving(candidates, log, pairs, port) as address,
         contextlib.suppress(KeyboardInterrupt),

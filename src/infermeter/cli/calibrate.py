@@ -40,4 +40,5 @@ def command(as_json: bool, quiet: bool, **flags: Any) -> int:
         common.print_json(result)
     else:
         view.print_calibration(result)
-    return common.INTERRUPTED if calibration.interrupted else 0 if result.trustworthy else common.GATE_NOT_MET
+    is_met = result.verdict.result == "pass"
+    return common.INTERRUPTED if calibration.interrupted else 0 if is_met else common.GATE_NOT_MET

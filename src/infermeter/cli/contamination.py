@@ -22,7 +22,7 @@ Examples:
 
 The checks that ask the model use the run's own server and options, unless others are given.
 The run's --max-cost holds for them too, counted from 0.
-Exit status: 0 not flagged; 1 flagged, or a check failed; 2 could not run.
+Exit status: 0 not flagged; 1 flagged or undecided, or a check failed; 2 could not run.
 """
 _STUDY_FLAGS: list[click.Parameter] = [
     study.option("--corpus corpora", str, "PATH", "Look for the questions in this file or folder.", multiple=True),

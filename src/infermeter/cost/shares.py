@@ -5,8 +5,7 @@ import pyarrow as pa
 
 from infermeter.analysis.columns import Floats
 from infermeter.cost.figures import FIELDS, bills
-from infermeter.model.manifest import FORMAT_VERSION
-from infermeter.model.prices import Tariff
+from infermeter.model.manifest import FORMAT_VERSION, Manifest
 from infermeter.store import parquet, tables
 from infermeter.store.folder import RunFolder
 
@@ -54,6 +53,8 @@ def billable(folder: RunFolder) -> list[pa.Table]:
     return [tables.read_table(path, FIELDS) if path.exists() else nothing for path in paths]
 
 
-def billed_so_far(folder: RunFolder, tariff: Tariff | None) -> float:
-    """What a resumed run has already used of `--max-cost`."""
-    return bills(tariff, pa.concat_tables(billable(folder))).total if tariff and tariff.tiers else 0
+def budget_used(folder: RunFolder, manifest: Manifest) -> float:
+    """What a run has used of `--max-cost`. Requests that gave no usage count for what was set aside for them."""
+    tariff = manifest.tariff
+    billed = bills(tariff, pa.concat_tables(billable(folder))).total if tariff and tariff.tiers else 0
+    return max(billed, manifest.outcome.budget_used_usd or 0)

@@ -89,7 +89,8 @@ def rows_of(table: pa.Table, manifest: Manifest, summary: Summary) -> Rows:
     times = TaskTimes.of(requests, requests.failed)
     # As in the run's own summary, an agent that gives up early has not completed its task.
     is_checked = summary.agent and not np.isnan(passed).all()
-    completed = passed == 1 if is_checked else times.ended & ~times.failed & ~requests.impatient
+    answered = times.ended & ~times.failed & ~requests.impatient
+    completed = passed == 1 if is_checked else answered
     taken = _time_taken(requests["sent_ns"], requests["ended_ns"], spec.offline or paced)
     is_text = (requests.hidden_tokens == 0) & ~requests.where("finish_reason", "tool_calls")
     joules, usd = requests["attributed_joules"], requests["usd"]
@@ -114,7 +115,7 @@ def rows_of(table: pa.Table, manifest: Manifest, summary: Summary) -> Rows:
         "characters": np.where(requests.ok & is_text & (characters > 0), characters, np.nan),
         "answered": np.where(requests.cancelled, np.nan, requests.ok),
         metrics.TIME_TO_COMPLETION.column: np.where(completed, times.ms, np.nan),
-        metrics.TASK_TIME.column: np.where(times.ended & ~times.failed & ~requests.impatient, times.ms, np.nan),
+        metrics.TASK_TIME.column: np.where(times.ended if summary.agent else answered, times.ms, np.nan),
         f"judged {metrics.TASK_TIME.name}": np.where(requests.impatient, np.nan, times.judged),
     }
     values["gpu_seconds"] = values["seconds"] * (spec.gpus or np.nan)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from infermeter.decisions import setups
+from infermeter.decisions import folders, setups
 from infermeter.decisions.figures import Figure, Value
 from infermeter.decisions.kept import kept
 from infermeter.decisions.replies import Replies
@@ -26,9 +26,9 @@ from infermeter.runner.results import current_summary, ensure_results
 from infermeter.spec import Spec
 from infermeter.spec.options import without_secrets
 from infermeter.store.folder import RunFolder
+from infermeter.store.versions import read_json
 from infermeter.studies import output
 
-SUITE_FILE = "suite.json"
 QUEUED = ("queue_growing", "queue_unsettled")
 # One of many repeats may have these by chance, so they count only if most do.
 _BY_LUCK = (*QUEUED, "no_steady_part", "slowing")
@@ -211,10 +211,7 @@ def expand(written: str) -> list[Path]:
 
 
 def _runs_in(path: Path) -> list[Path]:
-    if (path / "manifest.json").exists():
-        return [path]
-    inside = [file.parent for depth in ("*", "*/*") for file in sorted(path.glob(f"{depth}/manifest.json"))]
-    return inside or [path]
+    return [inner for inner, _ in folders.under(path, ["run"], levels=2)] or [path]
 
 
 def read_results(folder: RunFolder) -> tuple[Manifest, Summary]:
@@ -236,24 +233,27 @@ def read_run(folder: RunFolder, system: str | None = None) -> Measured:
     return Measured(folder, manifest, summary, rows, system or in_suite.system, in_suite.task)
 
 
-class SuiteNames(msgspec.Struct):
-    """What a suite calls a run's system and its task."""
+class SuiteRun(msgspec.Struct):
+    """What a suite calls a run's system and its task, and the options that it began with."""
 
     system: str | None = None
     task: str | None = None
+    spec: dict[str, object] = {}
 
 
-class _SuiteRuns(msgspec.Struct):
-    runs: dict[str, SuiteNames]
+class SuiteRuns(msgspec.Struct):
+    """suite.json: the runs that were begun, by their folders."""
+
+    format_version: int
+    runs: dict[str, SuiteRun]
 
 
-def names_in_suite(run: Path) -> SuiteNames:
+def names_in_suite(run: Path) -> SuiteRun:
     run = run.resolve()
     try:
-        plan = msgspec.json.decode((run.parent.parent / SUITE_FILE).read_bytes(), type=_SuiteRuns)
-        return plan.runs[f"{run.parent.name}/{run.name}"]
-    except (OSError, msgspec.MsgspecError, KeyError, ValueError):
-        return SuiteNames()
+        return read_json(run.parent.parent / folders.SUITE_FILE, SuiteRuns).runs[f"{run.parent.name}/{run.name}"]
+    except (InfermeterError, KeyError):
+        return SuiteRun()
 
 
 def system_names(runs: Sequence[Measured]) -> list[str]:

@@ -111,7 +111,7 @@ class Driver:
                 if isinstance(load, Arrivals) and load.cap:
                     await self._start_within_cap(phase, load, sessions, start, tasks)
                 elif isinstance(load, Concurrency) and load.stages:
-                    await self._follow_stages(phase, load.stages, sessions, start, stages.Crowd(positions), tasks)
+                    await self._follow_stages(phase, load.stages, sessions, start, stages.UserPool(positions), tasks)
                 elif isinstance(load, Arrivals):
                     await self._start_on_time(phase, load, sessions, start, positions, tasks)
                 elif isinstance(load, Driven):
@@ -205,7 +205,7 @@ class Driver:
         shape: Stages,
         sessions: list[ClientSession],
         start: int,
-        crowd: stages.Crowd,
+        pool: stages.UserPool,
         tasks: asyncio.TaskGroup,
     ) -> None:
         """Those who join at a step are spread over a reply, as at the start of a run, but within its first quarter."""
@@ -214,9 +214,9 @@ class Driver:
                 return
             while (wait_ns := start + step.at_ns - monotonic_ns()) > 0:
                 await asyncio.sleep(min(_LONGEST_PAUSE_S, max(0.001, wait_ns / 1e9)))
-                if self._supervisor.enough or crowd.is_spent:
+                if self._supervisor.enough or pool.is_spent:
                     return
-            crowd.wanted, joining = step.users, step.users - crowd.present
+            pool.wanted, joining = step.users, step.users - pool.present
             briefly = replace(phase, schedule=replace(phase.schedule, duration_s=step.seconds / 3))
             ramp = Ramp(briefly, self._endpoints[0], joining, start + step.at_ns) if joining > 1 else None
             for user in range(joining):
@@ -224,8 +224,8 @@ class Driver:
                     await ramp.until(user)
                 # A little ahead, so that a connection can be opened in time.
                 due = max(step.at_ns, monotonic_ns() - start) + self._connect_ns
-                leads_at = 0 if ramp and not user else None
-                tasks.create_task(self._keep_slot_busy(phase, sessions, start, crowd.join(), due, ramp, 0, leads_at))
+                first_at = 0 if ramp and not user else None
+                tasks.create_task(self._keep_slot_busy(phase, sessions, start, pool.join(), due, ramp, 0, first_at))
                 if not (user + 1) % _SLOTS_PER_TURN:
                     await asyncio.sleep(0)
 
@@ -265,25 +265,26 @@ class Driver:
         free_at: int,
         ramp: Ramp | None,
         pause_s: float,
-        leads_at: float | None,
+        first_at: float | None,
     ) -> None:
-        """Each worker's first user is its clock, and starts at once. `leads_at` is where in a cycle it belongs."""
+        """Each worker's first user is its clock, and starts at once. `first_at` is where in a cycle it belongs."""
         duration_s, offline = phase.schedule.duration_s, isinstance(phase.schedule.load, Offline)
-        last_connected, led = free_at, None if leads_at is None else ramp
+        last_connected, timing = free_at, None if first_at is None else ramp
         for position in positions:
             if pause_s:
                 await asyncio.sleep(pause_s)
                 free_at = monotonic_ns() - start
             if self._supervisor.enough or (duration_s is not None and free_at >= duration_s * 1e9):
                 return
-            client = await self._run_episode(phase, sessions, position, 0 if offline else free_at, led)
+            client = await self._run_episode(phase, sessions, position, 0 if offline else free_at, timing)
             last = client.last
             if ramp:
                 ramp.ended(last)
             free_at = last.ended_ns - phase.start_ns if last and last.ended_ns else monotonic_ns() - start
             free_at = max(free_at, client.busy_until_ns - phase.start_ns)
             if last is None or last.sent_ns is not None or last.error == NO_CALL:
-                pause_s, last_connected, leads_at = (leads_at or 0) * ((led and led.reply_s) or 0), free_at, None
+                pause_s = (first_at or 0) * ((timing and timing.reply_s) or 0)
+                last_connected, first_at = free_at, None
             elif free_at - last_connected < _GIVE_UP_AFTER_NS:
                 pause_s = min(_LONGEST_PAUSE_S, 2 * pause_s + 0.01)
             elif last.error != "client_limit":
@@ -295,7 +296,7 @@ class Driver:
         sessions: list[ClientSession],
         position: int,
         due_ns: int,
-        led: Ramp | None = None,
+        timing: Ramp | None = None,
         *,
         cap_wait_ns: int | None = None,
     ) -> EpisodeClient:
@@ -304,8 +305,8 @@ class Driver:
         sample = phase.workload.sample(episode)
         client = EpisodeClient(sessions[episode % len(sessions)], episode, sample, phase.start_ns + due_ns)
         client.cap_wait_ns = cap_wait_ns
-        if led:
-            led.lead = client
+        if timing:
+            timing.first_user = client
         await phase.workload.episode(sample, client)
         self._supervisor.episode_ended()
         return client

@@ -42,7 +42,7 @@ class Ramp:
         self._patience_s = (_PATIENCE_S + _PATIENCE_S_PER_CHARACTER * size) * max(1, users / self._chunks)
         self._users, self._start, self._duration_s = users, start, phase.schedule.duration_s
         # The first user's episode.
-        self.lead: EpisodeClient | None = None
+        self.first_user: EpisodeClient | None = None
         self._failures = self._chunks_seen = 0
         # The share of a reply's length that has passed, and the part of that which is owed to silence.
         self._progress = self._blind = 0.0
@@ -65,15 +65,15 @@ class Ramp:
         passed_s, self._polled = max(0, now - self._polled) / 1e9, max(now, self._polled)
         if self.reply_s:
             self._progress += passed_s / self.reply_s
-        elif self.lead and (record := self.lead.last) and record.status == "ok":
+        elif self.first_user and (record := self.first_user.last) and record.status == "ok":
             self.ended(record)
-        elif self.lead:
-            self._follow(self.lead, now, passed_s)
+        elif self.first_user:
+            self._follow(self.first_user, now, passed_s)
         if self._duration_s:
             self._progress = max(self._progress, (now - self._start) / 1e9 / (_MOST_OF_DURATION * self._duration_s))
 
-    def _follow(self, lead: EpisodeClient, now: int, passed_s: float) -> None:
-        chunks, sent, first = lead.progress()
+    def _follow(self, first_user: EpisodeClient, now: int, passed_s: float) -> None:
+        chunks, sent, first = first_user.progress()
         if chunks > self._chunks_seen and sent and first and chunks > 1:
             # The wait for the first chunk is a part of the cycle too. It is counted in chunks, and comes last.
             wait = (first - sent) * (chunks - 1) / max(1, now - first)

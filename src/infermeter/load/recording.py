@@ -13,13 +13,12 @@ from infermeter.wire.blocks import joined
 from infermeter.wire.endpoint import Endpoint
 from infermeter.wire.reader import ReplyReader
 from infermeter.wire.reply import Reply
-from infermeter.workloads.reasoning import after_reasoning
+from infermeter.workloads.reasoning import answer_in, may_hold_reasoning
 
 _LONGEST_NAME = 200
 # Chunks that are closer than this, and than half their mean gap, came together.
 _TOGETHER_NS = 1_000_000
 _MOST_BYTES_IN_A_TOKEN = 11
-_THOUGHT_START, _THOUGHT_END = "<think>", "</think>"
 
 
 def describe_prompt(request: Request) -> str:
@@ -67,7 +66,7 @@ def fill_record(record: RequestRecord, reader: ReplyReader, endpoint: Endpoint, 
         # Without streaming there is no first token to time, only the whole reply.
         if endpoint.settings.stream and reply.results is None:
             record.first_token_ns = reply.stamps[0] - zero_ns
-            answer = _first_answer_after_tags(reply) if _thinks_aloud(record, reply) else reply.first_answer
+            answer = _first_answer(record, reply)
             record.first_answer_ns = answer and answer - zero_ns
         sent = zero_ns + record.sent_ns
         record.chunk_us = pack([(stamp - sent) // 1000 for stamp in reply.stamps])
@@ -128,18 +127,17 @@ def _measure_start(record: RequestRecord, reply: Reply) -> None:
         record.later_tokens = counts[len(stamps)] - counts[first]
 
 
-def _thinks_aloud(record: RequestRecord, reply: Reply) -> bool:
+def _first_answer(record: RequestRecord, reply: Reply) -> int | None:
     """A server with no reasoning parser leaves the thinking in the text, between tags."""
-    tagged = _THOUGHT_END in record.text or record.text[:32].lstrip().startswith(_THOUGHT_START)
-    return tagged and len(reply.text) == len(reply.stamps) and after_reasoning(record.text) != record.text
-
-
-def _first_answer_after_tags(reply: Reply) -> int | None:
+    if not (may_hold_reasoning(record.text) and len(reply.text) == len(reply.stamps)):
+        return reply.first_answer
     text = "".join(reply.text)
-    if not (answer := text.partition(_THOUGHT_END)[2].lstrip()):
+    if (span := answer_in(text)) == slice(0, len(text)):
+        return reply.first_answer
+    if not (answer := text[span].lstrip()):
         return None
     ends = list(itertools.accumulate(map(len, reply.text)))
-    return reply.stamps[bisect.bisect_right(ends, len(text) - len(answer))]
+    return reply.stamps[bisect.bisect_right(ends, span.stop - len(answer))]
 
 
 def _count_tokens(record: RequestRecord, reply: Reply) -> None:

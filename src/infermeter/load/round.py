@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Sequence
 
 from infermeter.load import schedule
+from infermeter.load.driver import SendOptions
 from infermeter.load.phase import Phase
 from infermeter.load.worker import Allowance, Worker
 from infermeter.model.episode import Episode, Request, Sample, single_request
@@ -25,10 +26,8 @@ class Round:
     ) -> Worker:
         count = len(self._requests)
         phase = Phase(schedule.Schedule(schedule.Concurrency(min(at_once, count)), count), self)
-        return Worker(
-            [endpoint], [phase], self,
-            run_id=secrets.token_hex(4), timeout_s=timeout_s, portable=False, retries=retries, budget=budget,
-        )  # fmt: skip
+        options = SendOptions(secrets.token_hex(4), timeout_s, portable=False, retries=retries)
+        return Worker([endpoint], [phase], self, options, budget=budget)
 
     def sample(self, index: int) -> Sample:
         return Sample(index, self._requests[index])

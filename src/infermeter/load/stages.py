@@ -45,22 +45,22 @@ def steps(stages: Stages) -> Iterator[Step]:
         yield from (Step(round(1e9 * (stage.from_s + n * seconds)), seconds, users) for n, users in enumerate(numbers))
 
 
-class Crowd:
+class UserPool:
     """The users of a closed loop whose number changes. When there are too many, the next to finish leaves."""
 
     def __init__(self, positions: Iterator[int]) -> None:
-        self._places = positions
+        self._positions = positions
         self.wanted = self.present = 0
         self.is_spent = False
 
     def join(self) -> Iterator[int]:
-        """One more user's places."""
+        """One more user's positions."""
         self.present += 1
-        return self._own()
+        return self._take()
 
-    def _own(self) -> Iterator[int]:
+    def _take(self) -> Iterator[int]:
         while self.present <= self.wanted:
-            if (position := next(self._places, None)) is None:
+            if (position := next(self._positions, None)) is None:
                 self.is_spent = True
                 break
             yield position

@@ -111,5 +111,5 @@ class Tally:
         # By episode, not by arrival: under load, a few quick refusals come before any slow success.
         self._rejected_at_start += record.episode in self._opening and record.turn == 0
         # A user's program may only be trying a route or a model, and go on with another.
-        hopeless = record is self.first_failure and is_misconfigured(record) and not record.api
-        return "rejected" if hopeless or self._rejected_at_start == _REJECTIONS_TO_STOP else None
+        is_fatal = record is self.first_failure and is_misconfigured(record) and not record.api
+        return "rejected" if is_fatal or self._rejected_at_start == _REJECTIONS_TO_STOP else None

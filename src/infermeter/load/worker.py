@@ -13,8 +13,6 @@ from infermeter.model.manifest import StopReason
 from infermeter.model.records import RequestRecord
 from infermeter.wire.endpoint import Endpoint
 
-__all__ = ["Phase", "Worker"]
-
 
 class Allowance(Protocol):
     """What may still be spent, such as a budget."""
@@ -36,17 +34,14 @@ class Worker(Scheduler):
         endpoints: Sequence[Endpoint],
         phases: Sequence[Phase],
         log: Recorder,
+        options: SendOptions,
         *,
-        run_id: str,
-        timeout_s: float,
-        portable: bool,
-        retries: int = 0,
         observer: Observer | None = None,
         budget: Allowance | None = None,
     ) -> None:
         super().__init__(phases, log, observer)
         self._endpoints, self._budget = endpoints, budget
-        self._options = SendOptions(run_id, timeout_s, portable, retries)
+        self._options = options
 
     def ended(self, record: RequestRecord) -> None:
         super().ended(record)

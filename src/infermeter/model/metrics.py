@@ -133,7 +133,7 @@ declare(_first_output(
 FIRST_ANSWER = declare(_first_output(
     "first_answer_ms", "First answer", "ms", "to the first token that is not reasoning",
     lambda r: (r.first_answer_ns - r.start_ns) / 1e6,
-    detail="Text before `</think>` counts as reasoning too."))
+    detail="Text between tags such as `<think>` or `[THINK]` counts as reasoning too."))
 TPOT = declare(PerRequest(
     "tpot_ms", "TPOT", "ms", "per output token, after the first", _tpot, needs_stream=True, swept=_TAIL, shown="live",
     detail="It is the time from the first chunk to the last, over the tokens that came after the first chunk. Those "

@@ -66,7 +66,7 @@ def resume(folder: RunFolder, given: Mapping[str, Any], progress: Progress) -> r
         start_ns = int(known(done["ended_ns"][kept]).max(initial=0))
         planned = schedule.plan_rest(spec, spec.seed, left, ready.most_connections, ready.data.due_ns)
         phases = [*ready.warmup(number), Phase(planned, ready.data.measured, False, left, number, start_ns)]
-        billed = max(shares.billed_so_far(folder, manifest.tariff), manifest.outcome.budget_used_usd or 0)
+        billed = shares.budget_used(folder, manifest)
         budget = ready.budget(manifest.tariff, phases, progress.say, billed)
         pool = stack.enter_context(WorkerPool(ready, phases, manifest.run_id, budget))
 

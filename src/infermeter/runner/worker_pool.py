@@ -59,7 +59,7 @@ class WorkerPool:
 
             return Coordinator(self.launched, self._helpers, self.phases, log, observer)
         endpoints = [server.endpoint for server in self._ready.servers]
-        return Worker(endpoints, self.phases, log, **vars(self._options), observer=observer, budget=self.budget)
+        return Worker(endpoints, self.phases, log, self._options, observer=observer, budget=self.budget)
 
     def _launch(self) -> contextlib.AbstractContextManager[list[Launched]]:
         spec, measured = self._ready.spec, self.phases[-1]

@@ -207,6 +207,10 @@ class Session:
             )
         except KeyboardInterrupt:
             raise Stopped("signal") from None
+        except InfermeterError:
+            if (unfinished := RunFolder(str(spec.out))).manifest.exists():
+                self._count_cost(unfinished)
+            raise
         if launch:
             launch.keep_log()
         self._count_cost(results.folder)
@@ -221,10 +225,9 @@ class Session:
             self._count_cost(RunFolder(manifest.parent))
 
     def _count_cost(self, run: RunFolder) -> None:
-        """Requests that gave no usage count for what was set aside for them."""
         if (manifest := run.read_manifest()).tariff:
             ensure_results(run)
-            self.spent_usd += manifest.outcome.budget_used_usd or spent.billed_so_far(run, manifest.tariff)
+            self.spent_usd += spent.budget_used(run, manifest)
 
     def _note_abandoned(self, spec: Spec, summary: Summary) -> None:
         """A run waits for its replies, so only those that it gave up on can still be in the server."""

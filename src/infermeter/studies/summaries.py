@@ -13,6 +13,12 @@ from infermeter.model.verdict import Check, Result, Verdict, decide
 
 # Why a study stopped, to follow "because".
 STOP_CAUSES = {"signal": "it was interrupted", "budget": "--max-cost was spent", "error": "of an error"}
+# The errors that show no miss, and only keep a study from passing.
+_UNPROVEN = ("limit_unmeasured", "limit_unproven")
+
+
+def result_of(error: Finding) -> Result:
+    return decide(missed=error.kind not in _UNPROVEN, shown=False)
 
 
 class StudySummary(Part, kw_only=True, tag_field="study"):
@@ -34,7 +40,7 @@ class StudySummary(Part, kw_only=True, tag_field="study"):
     def conditions(self) -> Iterator[Check]:
         """All that decides its exit status."""
         for error in (finding for finding in self.findings if finding.severity == "error"):
-            yield Check(rule=error.kind, result="fail", description=error.message.rstrip("."))
+            yield Check(rule=error.kind, result=result_of(error), description=error.message.rstrip("."))
 
 
 class OfRuns(StudySummary, kw_only=True):

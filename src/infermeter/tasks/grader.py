@@ -63,7 +63,7 @@ class Grader:
         self._sandbox = Sandbox.find(unsafe=bool(spec.unsafe_no_sandbox)) if task.runs_code else None
         self._judge = Judge(spec.judge_url, spec.judge_model, spec.judge_api_key, ca_cert) if spec.judge_url else None
 
-    def mark(
+    def grade(
         self,
         attempts: Sequence[Attempt],
         items: Mapping[int, Item],
@@ -104,7 +104,7 @@ class Grader:
     ) -> Iterator[tuple[int, Grade | NoResult]]:
         if self._judge:
             asked = [self._task.grade(*pair) for pair in pairs]
-            rulings = self._judge.rule([ask.prompt for ask in asked if isinstance(ask, AskJudge)], progress)
+            rulings = self._judge.grade([ask.prompt for ask in asked if isinstance(ask, AskJudge)], progress)
             for index, (passed, reasons) in zip(range(len(pairs)), rulings, strict=True):
                 yield index, NoResult(reasons) if passed is None else right_if(passed, note=reasons)
             return

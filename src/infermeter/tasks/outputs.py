@@ -59,7 +59,7 @@ def _grade(outputs: str, options: Mapping[str, Any], say: Callable[[str], None],
     spec = grading_spec({**options, "repeats": repeats if repeats > 1 else None})
     gates.check_metrics(spec, task, grader.has_passes, reference)
     attempts = msgspec.convert(records, list[Attempt], from_attributes=True)
-    graded = grader.mark(attempts, questions.items, say, (texts[record.episode].decode() for record in records))
+    graded = grader.grade(attempts, questions.items, say, (texts[record.episode].decode() for record in records))
     if graded.interrupted:
         raise KeyboardInterrupt
 

@@ -49,7 +49,7 @@ def regrade(folder: RunFolder, manifest: Manifest, changes: Mapping[str, Any], s
                 "Only the answers may differ. Name the right file with --dataset."
             )
         items, sha256 = questions.items, questions.sha256
-    graded = grader.mark(attempts, items, say, read_texts(folder, manifest, task.conversation))
+    graded = grader.grade(attempts, items, say, read_texts(folder, manifest, task.conversation))
     if graded.interrupted:
         raise KeyboardInterrupt
     tried = [score for score in graded.scores if score.outcome not in ("failed", "cancelled", "unparsed", "truncated")]

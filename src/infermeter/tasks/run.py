@@ -24,7 +24,7 @@ from infermeter.tasks.agents import journal
 from infermeter.tasks.catalog import find_task
 from infermeter.tasks.grader import Attempt, Graded, Grader
 from infermeter.tasks.grading.replies import without_reasoning
-from infermeter.tasks.questions import choose_examples, load_questions
+from infermeter.tasks.questions import load_questions
 from infermeter.tasks.scores import Score, read_scores, write_questions, write_scores
 from infermeter.tasks.secrecy import Withholding
 from infermeter.tasks.task import TURN_BREAK, GradedTask, Item
@@ -47,11 +47,7 @@ class TaskRun:
         self.items = questions.items
         self._withholding: Withholding | None = None
 
-        # One name throughout more likely says who wrote the rows, and the score would pass for that of --model.
-        named = {item.model for item in self.items.values()}
-        row_models = len(named) > 1 if spec.row_models is None else spec.row_models
-        examples = choose_examples(self.task, spec, questions)
-        workload = QuestionWorkload(self.task, spec, questions.items, examples, row_models)
+        workload = QuestionWorkload(self.task, spec, questions)
         models = tuple(dict.fromkeys(sample.request.model for sample in workload.samples))
         prompts = [sample.request.prompt for sample in workload.samples]
         forms = media.forms_of(prompts)
@@ -64,7 +60,8 @@ class TaskRun:
             resolved["output_tokens"] = str(self.task.max_tokens)
         info = details.describe(self.task, spec, questions, reference)
         info.description += about_models(models)
-        if spec.row_models is None and not (row_models or named <= {None, spec.model}):
+        named = {item.model for item in self.items.values()}
+        if spec.row_models is None and not (workload.row_models or named <= {None, spec.model}):
             info.note(Details(models_ignored=True))
         pass_of = passes_of(len(self.items))
         self.workloads = Workloads(
@@ -90,7 +87,7 @@ class TaskRun:
         if self._spec.hidden:
             attempts, earlier = self._from_memory(folder, attempts)
         texts = None if self._spec.hidden else read_texts(folder, manifest, self.task.conversation)
-        graded = self._grader.mark(attempts, self.items, say, texts)
+        graded = self._grader.grade(attempts, self.items, say, texts)
         graded.scores.extend(earlier)
         if earlier and graded.grading.judge_usage and (before := read_scores(folder)[0].judge_usage):
             graded.grading.judge_usage += before

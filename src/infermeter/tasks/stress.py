@@ -71,7 +71,7 @@ class StressLevel:
         return described[self.kind] if self.kind and (level or self.kind == "languages") else "no stress"
 
 
-def strains(stress: Stress | None, task: str, supported: Sequence[str]) -> list[StressLevel]:
+def stress_levels(stress: Stress | None, task: str, supported: Sequence[str]) -> list[StressLevel]:
     if stress is None:
         return [StressLevel()]
     if stress.kind not in supported:

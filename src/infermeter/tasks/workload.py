@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from infermeter.model.episode import GREEDY, Message, Request, Sample, single_request
 from infermeter.spec.parts import GradedOptions
+from infermeter.tasks.questions import Questions, choose_examples
 from infermeter.tasks.task import GradedTask, Item
 from infermeter.wire.url import ServerUrl
 from infermeter.workloads.generated import generator_for
@@ -20,13 +21,13 @@ class QuestionWorkload:
     episode = staticmethod(single_request)
 
     def __init__(
-        self,
-        task: GradedTask,
-        spec: GradedOptions,
-        items: Mapping[int, Item],
-        examples: Mapping[int, list[Item]],
-        row_models: bool = False,
+        self, task: GradedTask, spec: GradedOptions, questions: Questions, items: Mapping[int, Item] | None = None
     ) -> None:
+        """`items` are asked in place of the questions with the same numbers."""
+        items, examples = items or questions.items, choose_examples(task, spec, questions)
+        # One name throughout more likely says who wrote the rows, and the score would pass for that of --model.
+        named = {item.model for item in questions.items.values()}
+        self.row_models = len(named) > 1 if spec.row_models is None else spec.row_models
         self._outputs, self._seed = spec.output_tokens, spec.seed
         base_model = (spec.api or (spec.url and ServerUrl.parse(spec.url[0]).api)) == "completions"
         self.greedy = spec.is_greedy
@@ -36,7 +37,7 @@ class QuestionWorkload:
         self.samples = []
         for index, item in items.items():
             prompt = _prompt(task, item, examples.get(index, ()), base_model)
-            model = item.model if row_models else None
+            model = item.model if self.row_models else None
             request = Request(prompt, item.max_tokens or task.max_tokens, fields=fields | item.fields, model=model)
             self.samples.append(Sample(index, request, item.category))
 

@@ -9,6 +9,7 @@ from infermeter.analysis import limits, timeline
 from infermeter.analysis.analysis import Analysis
 from infermeter.analysis.columns import Columns, Floats, known
 from infermeter.analysis.findings import decoding
+from infermeter.analysis.gates import MOST_OUTAGE
 from infermeter.analysis.phases import Phases
 from infermeter.model.finding import counted
 from infermeter.model.summary import Summary
@@ -22,7 +23,6 @@ _FEWEST_REQUESTS, _FEWEST_READINGS = 20, 3
 _LEAST_MS, _LEAST_SHARE, _LEAD = 50, 0.25, 2
 # Where a limit on the first token was missed, this share of the wait for it is enough.
 _OF_MISSED_WAIT = 0.5
-_MOST_OUTAGE = 0.1
 _FULL_KV, _MANY_PREEMPTED = 0.9, 0.1
 # The share of a time's variance that its cause must explain.
 _CLOSE_FIT = 0.7
@@ -40,7 +40,7 @@ class _Suspect(NamedTuple):
 def find(analysis: Analysis, summary: Summary, history: ServerHistory, phases: Phases) -> Bottleneck | None:
     """Offline runs queue on purpose, and an outage or a cold start explains its own waits."""
     kept, manifest = analysis.columns.ok & ~analysis.cold, analysis.manifest
-    is_ordinary = manifest.outcome.in_one_piece and not analysis.spec.offline and analysis.outage_share <= _MOST_OUTAGE
+    is_ordinary = manifest.outcome.in_one_piece and not analysis.spec.offline and analysis.outage_share <= MOST_OUTAGE
     if kept.sum() < _FEWEST_REQUESTS or not is_ordinary:
         return None
     columns, of_kept = analysis.columns.only(kept), Phases(*(each[kept] for each in phases))

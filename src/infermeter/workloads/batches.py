@@ -151,7 +151,8 @@ def _texts(spec: WorkloadOptions, row: Row, usual: Sequence[str]) -> list[str]:
         )
     value = row.value(column)
     # A table's cell holds a list as JSON.
-    is_list = isinstance(value, list) or (column.lower().endswith("s") and str(value).startswith(('["', "['", "[{")))
+    takes_list = column.lower().endswith(("s", "input"))
+    is_list = isinstance(value, list) or (takes_list and str(value).startswith(('["', "['", "[{")))
     if not (values := row.items(column) if is_list else [row.text(column)]):
         raise row.error(f"'{column}' is empty")
     return [_sendable(row, value.get("text") if isinstance(value, dict) else value) for value in values]

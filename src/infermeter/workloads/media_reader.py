@@ -1,10 +1,8 @@
 """Reads the images and audio that a row holds or names."""
 
-import ast
 import base64
 import binascii
-import contextlib
-import json
+import math
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -153,12 +151,12 @@ class MediaReader:
 
 
 def _values(row: Row, column: str) -> list[Any]:
-    """A table's cell holds a list as JSON, or as Python writes one. Media outgrow what `Row.unpacked` takes."""
+    """A table's cell holds a list as JSON, or as Python writes one."""
     value = row.get(column)
     if isinstance(value, str) and value.startswith("["):
-        for parse in (json.loads, ast.literal_eval):
-            with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                return list(parse(value))
+        value = row.unpacked(column, longest=math.inf)
+        if isinstance(value, str) and value.startswith(("['", '["')):
+            raise row.error(f"'{column}' must be a list with commas, not {shown(value)}")
     return value if isinstance(value, list) else [] if value is None else [value]
 
 

@@ -18,28 +18,37 @@ _MOST_TAGS, _LONGEST_LINE = 100, 500
 
 
 def after_reasoning(text: str) -> str:
+    return text[answer_in(text)]
+
+
+def may_hold_reasoning(text: str) -> bool:
+    """Far quicker than looking for the tags."""
+    return "<" in text or "[" in text or "◁" in text or "assistantfinal" in text
+
+
+def answer_in(text: str) -> slice:
     """What follows the reasoning that a reply starts with. Reasoning that never closes leaves no answer.
 
     A closing tag is enough, since many chat templates put the opening one in the prompt.
     """
     may_be_harmony = "<|channel|>" in text or "assistantfinal" in text  # Its pattern is slow on a long text.
+    before, start, nothing = 0, 0, slice(len(text), len(text))
     if may_be_harmony and (finals := list(_used(_HARMONY_FINAL, text))):
-        text = text[finals[-1].end() :]
+        text = text[(before := finals[-1].end()) :]
     elif any(_used(_HARMONY_ANALYSIS, text)):
-        return ""
-    start = 0
+        return nothing
     if (closing := next(_used(_CLOSES, text), None)) and not _OPENS.search(text, 0, closing.start()):
         start = closing.end()
     while opening := _LEADS.match(text, start):
         if not (closing := _closing(opening)):
-            return ""
+            return nothing
         start = closing.end()
     # A model that has reasoned may fall to it again after its answer.
     if start and (opening := next(_used(_OPENS, text, start), None)):
         closing = _closing(opening)
         if not closing or not text[closing.end() :].strip():
-            return text[start : opening.start()]
-    return text[start:]
+            return slice(before + start, before + opening.start())
+    return slice(before + start, before + len(text))
 
 
 def _closing(opening: re.Match[str]) -> re.Match[str] | None:

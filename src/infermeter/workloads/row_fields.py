@@ -1,5 +1,6 @@
 """What a row asks for beside its prompt: its own model, and more of the body."""
 
+import dataclasses
 from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
@@ -24,7 +25,7 @@ def with_row_fields(row: Row, request: Request, spec: WorkloadOptions, column: s
         return request
     left_out = [*(spec.template.columns if spec.template else [column or "content"]), *others]
     used = {row.column(name) for name in left_out + ["model"] * (spec.row_models is False)}
-    row = Row(row.where, {name: value for name, value in row.fields.items() if name not in used}, row.conventions)
+    row = dataclasses.replace(row, fields={name: value for name, value in row.fields.items() if name not in used})
     body = _extra_body(row)
     fields: dict[str, object] = {name: row.number(name) for name in _NUMBERS if row.get(name) is not None}
     for name, lowest in _WHOLE_NUMBERS.items():

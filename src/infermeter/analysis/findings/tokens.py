@@ -20,7 +20,7 @@ EQUAL_WORK = 0.9
 _MOST_CHARACTERS_A_TOKEN, _FEWEST_BYTES_A_TOKEN = 10, 2
 _NOTABLE_CUT = 0.01
 # Of the server's count, the least that a tokenizer or the chunks give, and that it gives of an estimated prompt.
-_LEAST_RECOUNT, LEAST_OF_ESTIMATE = 2 / 3, 0.75
+_LEAST_RECOUNT, _LEAST_OF_ESTIMATE = 2 / 3, 0.75
 # No server has a smaller context.
 LEAST_CONTEXT = 256
 _MANY_TEXTS = 4
@@ -41,7 +41,7 @@ def _from_chunks(analysis: Analysis) -> Finding | None:
     if not (replies := int((by_chunks & (columns.ok | (columns.cancelled & doubtful))).sum())):
         return None
     message = f"Tokens were counted from chunks in {counted(replies, 'reply', 'replies')}."
-    if not doubtful and (columns["chunks"] == columns["requested_output_tokens"])[by_chunks & columns.ok].all():
+    if not doubtful and not columns.miscounted[columns.ok].any():
         message += " Each had as many as its limit, so a chunk is a token."
         return Finding("tokens_from_chunks", "info", message, _COUNT_ADVICE, {"replies": replies})
     message += " If a chunk holds several tokens, tokens/s is too low and TPOT too high."
@@ -153,7 +153,7 @@ def _input_length(analysis: Analysis) -> Finding | None:
             # But no tokenizer makes exactly as many tokens of so many different texts.
             texts = len(np.unique(columns["prompt_characters"][compared]))
             is_sure = manifest.workload.exact_lengths or (texts >= _MANY_TEXTS and not np.ptp(counts))
-            is_cut = is_capped or got < (EQUAL_WORK if is_sure else LEAST_OF_ESTIMATE) * meant - 2
+            is_cut = is_capped or was_cut(got, meant, is_sure=is_sure)
             return Finding(
                 "input_length",
                 "warning",
@@ -176,6 +176,11 @@ def _input_length(analysis: Analysis) -> Finding | None:
         message = "Generated prompts could not be made exactly as long as asked with this tokenizer."
         return Finding("input_length", "info", message, "Use the server's count, input_tokens.")
     return None
+
+
+def was_cut(got: float, meant: float, *, is_sure: bool) -> bool:
+    """Whether the server counted too few tokens of a prompt, whose length we know or only estimate."""
+    return got < (EQUAL_WORK if is_sure else _LEAST_OF_ESTIMATE) * meant - 2
 
 
 def _cut_prompts(columns: Columns) -> int:

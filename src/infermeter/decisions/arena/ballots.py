@@ -31,7 +31,7 @@ class Ballots(msgspec.Struct):
         return cls(secrets.token_hex(32))
 
     def keep(self, votes: Path, port: int, runs: str) -> None:
-        self.port, self.ports = port, dict(list((self.known_ports | {port: runs}).items())[-_MOST_PORTS:])
+        self.port, self.ports = port, dict(list((self.ports | {port: runs}).items())[-_MOST_PORTS:])
         path = _path(votes)
         draft = path.with_name(f"{path.name}.{os.getpid()}")
         try:
@@ -40,10 +40,6 @@ class Ballots(msgspec.Struct):
             draft.replace(path)
         except OSError as error:
             raise InfermeterError(f"Cannot write {path}: {reason(error)}. Choose another --votes.") from None
-
-    @property
-    def known_ports(self) -> dict[int, str]:
-        return self.ports or ({self.port: ""} if self.port else {})
 
     def of(self, match: Match) -> str:
         """Stands for a pair and its sides, and reveals neither. Only someone who can read the page can have one."""

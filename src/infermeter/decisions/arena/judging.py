@@ -2,14 +2,14 @@
 
 import json
 import re
-from collections import Counter
 from collections.abc import Callable, Sequence
+
+import msgspec
 
 from infermeter.decisions.arena.matches import Match
 from infermeter.decisions.arena.votes import VoteLog, Winner
-from infermeter.decisions.asking import ask, why_failed
+from infermeter.decisions.asking import why_failed
 from infermeter.errors import InfermeterError
-from infermeter.model.episode import Request
 from infermeter.model.records import RequestRecord
 from infermeter.tasks.grading.judge import Judge
 from infermeter.tasks.grading.replies import without_reasoning
@@ -28,37 +28,42 @@ _BARE_VERDICT = re.compile(r"[\s*\[(]*(a|b|tie)[\s*.\])]*", re.I)
 _AGREED: dict[tuple[str, str], Winner] = {("a", "b"): "model_a", ("b", "a"): "model_b", ("tie", "tie"): "tie"}
 
 
-def judge_all(matches: Sequence[Match], judge: Judge, log: VoteLog, say: Callable[[str], None]) -> dict[str, int]:
-    """Counts of what came of it. Pairs on which this judge has voted are left out."""
+class Judged(msgspec.Struct):
+    """How many pairs came to each end."""
+
+    votes: int = 0
+    order_dependent: int = 0
+    no_verdict: int = 0
+    voted_before: int = 0
+
+
+def judge_all(matches: Sequence[Match], judge: Judge, log: VoteLog, say: Callable[[str], None]) -> Judged:
+    """Pairs on which this judge has voted are left out."""
     decided = log.decided(judge.model)
     left = [match for match in matches if match.key not in decided]
-    counts = Counter({"votes": 0, "order_dependent": 0, "no_verdict": 0, "voted_before": len(matches) - len(left)})
+    counts = Judged(voted_before=len(matches) - len(left))
     for start in range(0, len(left), _AT_ONCE):
         batch = left[start : start + _AT_ONCE]
         records = _ask(judge, [side for match in batch for side in (match, match.swapped())])
         if all(record.status != "ok" for record in records):
-            kept = f"{counts['votes']:,} new votes are stored, and the same command goes on from there"
+            kept = f"{counts.votes:,} new votes are stored, and the same command goes on from there"
             raise InfermeterError(f"The judge failed ({why_failed(records[0])}). {kept}.")
         for match, first, second in zip(batch, map(_verdict, records[::2]), map(_verdict, records[1::2]), strict=True):
             if first and second:
                 log.add(*match.names, _AGREED.get((first, second), "tie"), match.key, match.sample, judge.model)
-                counts.update(votes=1, order_dependent=int((first, second) not in _AGREED))
+                counts.votes += 1
+                counts.order_dependent += (first, second) not in _AGREED
             else:
-                counts.update(no_verdict=1)
+                counts.no_verdict += 1
         if (start // _AT_ONCE) % 10 == 9:
             say(f"judged {start + len(batch):,}/{len(left):,}")
-    return dict(counts)
+    return counts
 
 
 def _ask(judge: Judge, sides: Sequence[Match]) -> list[RequestRecord]:
-    """Some models refuse a temperature, and a greedy one would only repeat itself, so a second try has none."""
     material = ({"prompt": side.prompt, "reply_A": side.replies[0], "reply_B": side.replies[1]} for side in sides)
     prompts = [_INSTRUCTIONS.format(material=json.dumps(text, ensure_ascii=False, indent=1)) for text in material]
-    records = ask(judge.endpoint, [Request(text, fields={"temperature": 0}) for text in prompts], at_once=2 * _AT_ONCE)
-    again = [index for index, record in enumerate(records) if not _verdict(record)]
-    for position, record in zip(again, ask(judge.endpoint, [Request(prompts[index]) for index in again]), strict=True):
-        records[position] = record
-    return records
+    return judge.ask(prompts, _verdict)
 
 
 def _verdict(record: RequestRecord) -> str | None:

@@ -12,6 +12,7 @@ from infermeter.decisions.arena.votes import MODEL_LABELLED, VoteCount
 from infermeter.errors import InfermeterError, did_you_mean
 from infermeter.model.figures import Part
 from infermeter.model.finding import Finding, counted, some_of
+from infermeter.model.verdict import Check
 from infermeter.studies.summaries import StudySummary
 
 MEAN = 1000
@@ -49,6 +50,11 @@ class Ratings(StudySummary, tag="arena", kw_only=True):
     model_labelled_votes: int
     ratings: list[Rating]
     unrated: list[Unrated]
+
+    def conditions(self) -> Iterator[Check]:
+        yield from super().conditions()
+        if not self.ratings:
+            yield Check(rule="ranked", result="unproven", description="No rating is finite")
 
 
 def rank(tally: VoteCount, anchor: tuple[str, float] | None = None) -> Ratings:

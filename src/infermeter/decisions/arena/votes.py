@@ -151,6 +151,7 @@ class VoteLog:
             try:
                 if line.strip():
                     vote = msgspec.json.decode(line, type=Vote)
+                    check_version(self.path, vote.format_version)
                     self._votes[vote.judge, vote.match] = vote
             except (ValueError, msgspec.MsgspecError):
                 raise InfermeterError(

@@ -37,7 +37,7 @@ def serving(matches: Sequence[Match], log: VoteLog, most: int | None, port: int)
         with alone(log.path):
             ballots = Ballots.beside(log.path)
             routes, addresses = _VotingPage(matches, log, ballots, most).routes, []
-            ours = [known for known, served in ballots.known_ports.items() if served == runs] or [ballots.port]
+            ours = [known for known, served in ballots.ports.items() if served == runs] or [ballots.port]
             for earlier_port in () if port else ours:
                 with contextlib.suppress(InfermeterError):
                     addresses.append(stack.enter_context(web.serving(routes, earlier_port)))

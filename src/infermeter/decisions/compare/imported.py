@@ -7,7 +7,7 @@ from pathlib import Path
 from infermeter.analysis.columns import slim
 from infermeter.analysis.findings.tokens import EQUAL_WORK
 from infermeter.cost import shares
-from infermeter.decisions import runs, setups
+from infermeter.decisions import folders, runs, setups
 from infermeter.decisions.compare import comparison
 from infermeter.decisions.compare.gate import ANSWERED, RegressionLimits, if_nothing_shared, loss_of, not_comparable
 from infermeter.decisions.compare.summary import Change, Compared, Comparison, RegressionGate
@@ -15,8 +15,8 @@ from infermeter.decisions.figures import FIGURES
 from infermeter.decisions.pairs import Difference, Pair
 from infermeter.decisions.rows import rows_of
 from infermeter.decisions.runs import Entry, Measured
-from infermeter.decisions.tracking import folders, importing, points
-from infermeter.decisions.tracking.summary import Point, TheirRequest, TheirRun
+from infermeter.decisions.tracking import importing, points
+from infermeter.decisions.tracking.summary import ImportedRequest, ImportedRun, Point
 from infermeter.errors import InfermeterError
 from infermeter.model import metrics
 from infermeter.model.figures import STATISTICS, Estimate, present, ratio
@@ -44,7 +44,7 @@ class _Side:
 
     @property
     def has_requests(self) -> bool:
-        return not isinstance(self.point, TheirRun) or self.point.has_requests
+        return not isinstance(self.point, ImportedRun) or self.point.has_requests
 
     @property
     def unreliable(self) -> str | None:
@@ -55,9 +55,9 @@ class _Side:
         point = self.point
         lengths = {"input length": point.input_length, "output length": point.output_length}
         return present({
-            "measured by": importing.by_whom([point]) if isinstance(point, TheirRun) else "infermeter",
+            "measured by": importing.by_whom([point]) if isinstance(point, ImportedRun) else "infermeter",
             "model": point.model,
-            "api": point.api if isinstance(point, TheirRun) else None,
+            "api": point.api if isinstance(point, ImportedRun) else None,
             "gpus": str(self.gpus) if self.gpus else None,
             "load": point.load,
             **{name: if_known(length, "{:,.0f}".format) or None for name, length in lengths.items()},
@@ -207,7 +207,7 @@ def _cautions(a: _Side, b: _Side) -> Iterator[Finding]:
 def _entry(side: _Side, seed: int) -> Entry:
     """Their requests as a run of ours. Each side has its own seed, since nothing shows that they asked the same."""
     run = side.point
-    assert isinstance(run, TheirRun)
+    assert isinstance(run, ImportedRun)
     requests = sorted(importing.read_requests(side.path), key=lambda request: request.start_s)
     records = [_record(index, request, requests[0].start_s) for index, request in enumerate(requests)]
     spec = {"seed": seed, "rate": run.rate, "concurrency": run.concurrency, "offline": run.offline, "gpus": side.gpus}
@@ -225,7 +225,7 @@ def _entry(side: _Side, seed: int) -> Entry:
     return Entry(side.name, [Measured(folder, manifest, summary, rows)])
 
 
-def _record(index: int, request: TheirRequest, zero_s: float) -> RequestRecord:
+def _record(index: int, request: ImportedRequest, zero_s: float) -> RequestRecord:
     sent = round(1e9 * (request.start_s - zero_s))
     first, last = (sent + round(1e6 * ms) if ms else None for ms in (request.ttft_ms, request.e2e_ms))
     return RequestRecord(

@@ -16,6 +16,7 @@ from infermeter.errors import InfermeterError, reason
 from infermeter.model.finding import counted
 from infermeter.render.text import percent
 from infermeter.workloads.files import DataFile
+from infermeter.workloads.files.data_file import TABLE_SUFFIXES
 from infermeter.workloads.files.text import encoding_of
 
 Gram = tuple[str, ...]
@@ -26,7 +27,6 @@ _SHORTEST = 6
 _TEMPLATE_SHARE, _FEW = 0.2, 3
 _LEAST_SHARE = 0.01
 _BLOCK = 1 << 20
-_TABLES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
 # Zstandard, xz, bzip2, zip, Parquet and PDF.
 _UNREADABLE = (b"\x28\xb5\x2f\xfd", b"\xfd7zX", b"BZh", b"PK\x03\x04", b"PAR1", b"%PDF")
 
@@ -96,7 +96,7 @@ def _documents(corpus: str, encoding: str | None = None) -> Iterator[Iterable[st
         inside = (file for file in sorted(path.rglob("*")) if file.is_file())
         for file in (file for file in inside if not any(part[0] == "." for part in file.relative_to(path).parts)):
             yield from _documents(str(file), encoding)
-    elif corpus.startswith("hf:") or path.name.lower().removesuffix(".gz").endswith(_TABLES):
+    elif corpus.startswith("hf:") or path.name.lower().removesuffix(".gz").endswith(TABLE_SUFFIXES):
         yield from (_texts(row.fields) for row in DataFile(corpus, encoding=encoding))
     else:
         yield _blocks(path, encoding)

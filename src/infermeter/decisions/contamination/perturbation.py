@@ -1,6 +1,8 @@
 """The paired gap between the score on the questions and the score on variants of them."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
+from functools import partial
 from random import Random
 from statistics import fmean
 
@@ -10,13 +12,14 @@ from infermeter.decisions import cautions
 from infermeter.decisions.contamination import evidence
 from infermeter.decisions.contamination.evidence import CheckResult, Perturbed
 from infermeter.decisions.contamination.subject import Subject, scores_of
-from infermeter.decisions.contamination.variants import vary
+from infermeter.decisions.contamination.variants import Variant, vary
 from infermeter.decisions.runs import Entry, Measured
 from infermeter.errors import InfermeterError
 from infermeter.render.text import percent
+from infermeter.tasks import graders
 from infermeter.tasks.grader import Attempt, Grader
-from infermeter.tasks.questions import choose_examples
-from infermeter.tasks.task import GradedTask
+from infermeter.tasks.grading.choices import letters_for
+from infermeter.tasks.task import AskJudge, Grade, GradedTask, Item, ReplyText, RunCode
 from infermeter.tasks.workload import QuestionWorkload
 
 _LEAST_GAP = 0.03
@@ -30,26 +33,30 @@ def ask_variants(subject: Subject, most: int) -> CheckResult:
     chosen = sorted(Random(0).sample(sorted(variants), min(most, len(variants))))
     if not chosen:
         return evidence.undecided("No rule applies to these questions. Run variants of your own, for --perturbed.")
-    grader, items = (
-        Grader(task, spec, spec.ca_cert),
-        {p: replace(subject.items[p], question=variants[p].question) for p in chosen},
-    )
-    prompts = QuestionWorkload(task, spec, items, choose_examples(task, spec, subject.questions))
+    grader = Grader(dataclasses.replace(task, grade=partial(_grade, task)), spec, spec.ca_cert)
+    items = {index: _as_item(subject.items[index], variants[index]) for index in chosen}
+    prompts = QuestionWorkload(task, spec, subject.questions, items)
     records = subject.ask([prompts.sample(n).request for n in range(len(chosen))], "reworded questions")
     attempts = [
         Attempt(str(index), index, "ok", record.text, record.finish_reason)
         for index, record in zip(chosen, records, strict=True)
         if record.status == "ok"
     ]
-    if (marked := grader.mark(attempts, items, subject.progress.say)).interrupted:
+    if (graded := grader.grade(attempts, items, subject.progress.say)).interrupted:
         raise KeyboardInterrupt
-    scores = {}
-    for score in marked.scores:
-        if letter := variants[score.sample].letter:
-            scores[score.sample] = float(score.extracted == letter)
-        elif score.score is not None:
-            scores[score.sample] = score.credit or 0.0
+    scores = {score.sample: score.credit or 0.0 for score in graded.scores if score.score is not None}
     return _gap(_answered(subject.run), scores, None)
+
+
+def _as_item(item: Item, variant: Variant) -> Item:
+    return replace(item, question=variant.question, key=variant if variant.letter else item.key)
+
+
+def _grade(task: GradedTask, item: Item, reply: ReplyText) -> Grade | RunCode | AskJudge:
+    """A task's own key knows the options only in their first order."""
+    if isinstance(moved := item.key, Variant) and moved.letter:
+        return graders.by_letter(reply, moved.letter, letters_for(moved.options), moved.options)
+    return task.grade(item, reply)
 
 
 def _can_be_reworded(task: GradedTask) -> bool:

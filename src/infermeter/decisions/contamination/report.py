@@ -36,6 +36,8 @@ class Contamination(StudySummary, tag="contamination", kw_only=True):
         yield from super().conditions()
         if self.flagged:
             yield Check(rule="flagged", result="fail", description="There is evidence that the test was seen before")
+        elif all(check.result == "undecided" for check in self.checks.values()):
+            yield Check(rule="flagged", result="unproven", description="No check could be judged")
 
 
 def gather(subject: Subject, wanted: Mapping[str, Callable[[], CheckResult]]) -> Contamination:

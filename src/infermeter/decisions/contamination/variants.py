@@ -1,7 +1,7 @@
 """Changes how a question is written, and not what it asks."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 
 from infermeter.tasks.task import Item
@@ -39,8 +39,9 @@ _REFERS_TO_OTHERS = re.compile(r"\b(?i:above|below|neither|both)\b|\b[A-J],? (?:
 @dataclass(frozen=True)
 class Variant:
     question: str
-    # The letter that is right now, if the options were moved.
-    letter: str | None
+    # If the options were moved: the letter that is right now, and the options in their new order.
+    letter: str | None = None
+    options: tuple[str, ...] = ()
 
 
 def vary(item: Item, random: Random) -> Variant | None:
@@ -51,10 +52,9 @@ def vary(item: Item, random: Random) -> Variant | None:
         stem = _PHRASE.sub(lambda phrase: _PHRASES[phrase[0]], stem)
     if re.fullmatch(r"-?[\d,.]+", item.expected) and len(re.findall(r"\d+", stem)) > 1:
         stem = _SMALL_NUMBER.sub(lambda digits: _NUMBERS[int(digits[0]) - 2], _renamed(stem, random))
-    letter = None
     if match and (moved := _moved(match[0].split("\n"), item.expected, random)):
-        rest, letter = moved[0] + item.question[match.end() :], moved[1]
-    return Variant(stem + rest, letter) if stem + rest != item.question else None
+        return replace(moved, question=stem + moved.question + item.question[match.end() :])
+    return Variant(stem + rest) if stem + rest != item.question else None
 
 
 def _renamed(text: str, random: Random) -> str:
@@ -69,11 +69,12 @@ def _renamed(text: str, random: Random) -> str:
     return re.sub(r"\w+", lambda word: new.get(word[0], word[0]), text)
 
 
-def _moved(lines: list[str], right: str, random: Random) -> tuple[str, str] | None:
+def _moved(lines: list[str], right: str, random: Random) -> Variant | None:
     """Every option gets another letter."""
     letters, options = [line[0] for line in lines], [line[3:] for line in lines]
     if right not in letters or any(map(_REFERS_TO_OTHERS.search, options)):
         return None
     shift = random.randrange(1, len(lines))
-    moved = (f"{letter}. {options[index - shift]}" for index, letter in enumerate(letters))
-    return "\n".join(moved), letters[(letters.index(right) + shift) % len(lines)]
+    moved = tuple(options[index - shift] for index in range(len(lines)))
+    listed = "\n".join(f"{letter}. {option}" for letter, option in zip(letters, moved, strict=True))
+    return Variant(listed, letters[(letters.index(right) + shift) % len(lines)], moved)

@@ -1,6 +1,9 @@
 """What a leaderboard holds."""
 
+from collections.abc import Iterator
+
 from infermeter.model.figures import Estimate, Part
+from infermeter.model.verdict import Check
 from infermeter.studies.summaries import StudySummary
 
 
@@ -39,3 +42,8 @@ class Board(Part, kw_only=True):
 
 class Leaderboard(StudySummary, tag="leaderboard", kw_only=True):
     boards: list[Board]
+
+    def conditions(self) -> Iterator[Check]:
+        yield from super().conditions()
+        if not any(system.rank for board in self.boards for system in board.systems):
+            yield Check(rule="ranked", result="unproven", description="No system could be ranked")

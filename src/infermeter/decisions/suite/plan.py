@@ -8,12 +8,13 @@ from typing import Any
 
 from infermeter.decisions import document
 from infermeter.decisions.document import DocumentPart
+from infermeter.decisions.folders import INTERRUPTED
 from infermeter.decisions.scorecard.card import Card, card_in, read_card
 from infermeter.errors import InfermeterError
 from infermeter.spec import Role, Spec, values, with_role
 
 # Folders of a suite that are no system's.
-LEADERBOARD, INTERRUPTED = "leaderboard", "interrupted"
+LEADERBOARD = "leaderboard"
 
 
 @dataclass(frozen=True)

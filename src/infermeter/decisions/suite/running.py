@@ -3,15 +3,14 @@
 import os
 import shlex
 
-import msgspec
-
 from infermeter.decisions import runs
+from infermeter.decisions.folders import INTERRUPTED, SUITE_FILE
 from infermeter.decisions.leaderboard import boards
 from infermeter.decisions.rows import read_rows
-from infermeter.decisions.runs import SUITE_FILE
+from infermeter.decisions.runs import SuiteRun, SuiteRuns
 from infermeter.decisions.scorecard import scoring, view
 from infermeter.decisions.scorecard.summary import Scorecard
-from infermeter.decisions.suite.plan import INTERRUPTED, LEADERBOARD, Planned, SuitePlan
+from infermeter.decisions.suite.plan import LEADERBOARD, Planned, SuitePlan
 from infermeter.errors import InfermeterError
 from infermeter.model.finding import Finding
 from infermeter.model.manifest import FORMAT_VERSION
@@ -23,19 +22,6 @@ from infermeter.store.folder import RunFolder, write_json
 from infermeter.studies import output, plans
 from infermeter.studies.output import StudyResult
 from infermeter.studies.session import Session, Stopped, set_aside
-
-
-class _Begun(msgspec.Struct):
-    system: str
-    task: str
-    spec: dict[str, object]
-
-
-class _Stored(msgspec.Struct):
-    """suite.json: the runs that were begun, by their folders."""
-
-    format_version: int
-    runs: dict[str, _Begun]
 
 
 def run_suite(plan: SuitePlan, out: str | None, *, quiet: bool) -> StudyResult[Scorecard]:
@@ -70,9 +56,9 @@ def run_suite(plan: SuitePlan, out: str | None, *, quiet: bool) -> StudyResult[S
         return view.publish(summary, folder)
 
 
-def _read_stored(folder: RunFolder, plan: SuitePlan) -> _Stored:
+def _read_stored(folder: RunFolder, plan: SuitePlan) -> SuiteRuns:
     """Systems and tasks may be added to a suite, but a run that was begun must keep its options."""
-    stored = plans.read(folder, SUITE_FILE, _Stored) or _Stored(FORMAT_VERSION, {})
+    stored = plans.read(folder, SUITE_FILE, SuiteRuns) or SuiteRuns(FORMAT_VERSION, {})
     for planned in plan.runs:
         if planned.folder in stored.runs and (folder.path / planned.folder / "manifest.json").exists():
             before, now = stored.runs[planned.folder].spec, _options(planned.spec)
@@ -92,10 +78,10 @@ def _options(spec: Spec) -> dict[str, object]:
     return stored | {name: os.path.realpath(path) for name, path in paths.items() if os.path.exists(path)}  # noqa: PTH110
 
 
-def _make(session: Session, planned: Planned, stored: _Stored) -> None:
+def _make(session: Session, planned: Planned, stored: SuiteRuns) -> None:
     folder = RunFolder(session.folder.path / planned.folder)
     with session.folder.writing():
-        stored.runs[planned.folder] = _Begun(planned.system, planned.task, _options(planned.spec))
+        stored.runs[planned.folder] = SuiteRun(planned.system, planned.task, _options(planned.spec))
         write_json(session.folder.path / SUITE_FILE, stored)
         if folder.manifest.exists() and (_is_finished(folder) or _resumed(session, planned, folder)):
             return

@@ -6,8 +6,8 @@ from pathlib import Path
 import msgspec
 
 from infermeter.decisions.tracking import peers, tables
-from infermeter.decisions.tracking.peers.common import TheirResult
-from infermeter.decisions.tracking.summary import Imported, TheirRequest, TheirRun
+from infermeter.decisions.tracking.peers.common import ImportedResult
+from infermeter.decisions.tracking.summary import Imported, ImportedRequest, ImportedRun
 from infermeter.errors import InfermeterError, reason
 from infermeter.model import metrics
 from infermeter.model.figures import STATISTICS
@@ -42,7 +42,7 @@ def import_files(
         result.run.folder = f"{ordinal:02}" if len(results) > 1 else ""
     labels = {read.run.label for read in results}
 
-    def publish(chosen: Sequence[TheirResult], path: Path) -> StudyResult[Imported]:
+    def publish(chosen: Sequence[ImportedResult], path: Path) -> StudyResult[Imported]:
         is_one = len(chosen) == 1
         runs = [msgspec.structs.replace(read.run, folder="") if is_one else read.run for read in chosen]
         summary = Imported(
@@ -65,25 +65,25 @@ def read_import(path: Path) -> Imported:
     return read_json(RunFolder(path).summary, Imported, "Import it again.")
 
 
-def read_requests(path: Path) -> list[TheirRequest]:
+def read_requests(path: Path) -> list[ImportedRequest]:
     try:
-        return msgspec.json.decode((path / _REQUESTS).read_bytes(), type=list[TheirRequest])
+        return msgspec.json.decode((path / _REQUESTS).read_bytes(), type=list[ImportedRequest])
     except (OSError, msgspec.DecodeError) as error:
         raise InfermeterError(f"Cannot read {path / _REQUESTS}: {reason(error)}. Import it again.") from None
 
 
-def _complete(run: TheirRun, gpus: int | None) -> None:
+def _complete(run: ImportedRun, gpus: int | None) -> None:
     run.fill({name: printable(text) for name in ("model", "label", "api", "version") if (text := getattr(run, name))})
     if run.requests.too_many_failed or not run.requests.ok:
         run.unreliable = "too many requests failed" if run.requests.failed else "no request was answered"
     run.add_per_gpu((metrics.REQUEST_RATE.name, metrics.TOKEN_RATE.name), gpus)
 
 
-def by_whom(runs: Sequence[TheirRun]) -> str:
+def by_whom(runs: Sequence[ImportedRun]) -> str:
     return listed(list(dict.fromkeys(" ".join(filter(None, [run.tool, run.version])) for run in runs)))
 
 
-def _findings(runs: Sequence[TheirRun]) -> Iterator[Finding]:
+def _findings(runs: Sequence[ImportedRun]) -> Iterator[Finding]:
     for why in dict.fromkeys(run.unreliable for run in runs if run.unreliable):
         count = counted(sum(run.unreliable == why for run in runs), "result")
         message = f"The speed of {count} is unreliable, since {why}."
@@ -109,7 +109,7 @@ def _describe(summary: Imported) -> View:
     )
 
 
-def _times(runs: Sequence[TheirRun]) -> list[Table]:
+def _times(runs: Sequence[ImportedRun]) -> list[Table]:
     """Of a single result."""
     shown = [
         metric

@@ -8,11 +8,11 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TypeVar
 
+from infermeter.decisions import folders
 from infermeter.decisions.compare.summary import Comparison
-from infermeter.decisions.runs import SUITE_FILE
 from infermeter.decisions.scorecard.summary import Scorecard
 from infermeter.decisions.speculation.summary import Gains
-from infermeter.decisions.tracking import folders, importing, tables
+from infermeter.decisions.tracking import importing, tables
 from infermeter.decisions.tracking.summary import Listed
 from infermeter.errors import InfermeterError
 from infermeter.model import metrics
@@ -150,7 +150,7 @@ def _add_study(row: Listed, folder: RunFolder, manifest: Manifest) -> None:
     study = read_json(folder.summary, _STUDIES[row.kind])
     checks = list(study.conditions())  # The first release stored no verdict.
     row.result = judge(checks).result if checks else study.result if isinstance(study, Comparison) else "done"
-    if (folder.path / SUITE_FILE).exists():
+    if (folder.path / folders.SUITE_FILE).exists():
         row.kind = "suite"
     elif isinstance(study, Sweep):
         row.load = counted(len(study.points), "point")

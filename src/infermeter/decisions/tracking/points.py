@@ -6,8 +6,8 @@ from pathlib import Path
 
 import msgspec
 
-from infermeter.decisions import runs, setups
-from infermeter.decisions.tracking import folders, importing
+from infermeter.decisions import folders, runs, setups
+from infermeter.decisions.tracking import importing
 from infermeter.decisions.tracking.summary import Point
 from infermeter.errors import InfermeterError
 from infermeter.model.figures import Estimate, ratio

@@ -44,7 +44,7 @@ class Point(Part, kw_only=True):
                 self.figures.setdefault(f"{name}_per_gpu", total.mapped(lambda value: value / gpus))
 
 
-class TheirRun(Point, kw_only=True):
+class ImportedRun(Point, kw_only=True):
     version: str | None = None
     source: str = ""
     created: str | None = None
@@ -56,7 +56,7 @@ class TheirRun(Point, kw_only=True):
     has_requests: bool = False
 
 
-class TheirRequest(msgspec.Struct, array_like=True):
+class ImportedRequest(msgspec.Struct, array_like=True):
     # On the tool's own clock.
     start_s: float
     ok: bool
@@ -70,7 +70,7 @@ class Imported(StudySummary, tag="import", kw_only=True):
     name: str | None = None
     tags: dict[str, str] = {}
     gpus: int | None = None
-    results: list[TheirRun]
+    results: list[ImportedRun]
 
 
 class Listed(Part, kw_only=True):

@@ -70,7 +70,7 @@ class Observation:
 
 
 @dataclass(frozen=True)
-class QuizAnswer:
+class ProbeAnswer:
     """One question of a graded task. Those of one round have the same `time`. It has a score or an error."""
 
     endpoint: str
@@ -128,7 +128,7 @@ class History:
             _insert(database, "probes", [(row.endpoint, row.time, row.model, row.price) for row in observations])
             _spend(database, observations[0].time, -refund_usd)
 
-    def record_answers(self, answers: Sequence[QuizAnswer], refund_usd: float = 0) -> None:
+    def record_answers(self, answers: Sequence[ProbeAnswer], refund_usd: float = 0) -> None:
         with self._open(writing=True) as database:
             _insert(database, "answers", [astuple(answer) for answer in answers])
             _spend(database, answers[0].time, -refund_usd)
@@ -143,10 +143,10 @@ class History:
         with self._open() as database:
             return [Observation(*row) for row in database.execute(query, (endpoint, time))]
 
-    def answers_since(self, endpoint: str, time: float) -> list[QuizAnswer]:
+    def answers_since(self, endpoint: str, time: float) -> list[ProbeAnswer]:
         query = "SELECT * FROM answers WHERE endpoint = ? AND time >= ? ORDER BY time, rowid"
         with self._open() as database:
-            return [QuizAnswer(*row) for row in database.execute(query, (endpoint, time))]
+            return [ProbeAnswer(*row) for row in database.execute(query, (endpoint, time))]
 
 
 def _insert(database: sqlite3.Connection, table: str, rows: Sequence[tuple[object, ...]]) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 
 from infermeter.analysis.columns import Columns, slim
-from infermeter.analysis.findings.tokens import EQUAL_WORK, LEAST_CONTEXT, LEAST_OF_ESTIMATE
+from infermeter.analysis.findings.tokens import EQUAL_WORK, was_cut
 from infermeter.cost import tariff as tariffs
 from infermeter.decisions.watch.history import PROMPT_CUT, History, Observation
 from infermeter.decisions.watch.sending import NotSentError, error_message, send
@@ -82,7 +82,7 @@ def _model(server: Server, records: Sequence[RequestRecord]) -> str | None:
 
 def _price(spec: Spec, tariff: Tariff | None) -> str | None:
     rates = asdict(tariff.tiers[0]) if tariff and tariff.tiers else {}
-    prices = {name: rates.get(name) for name in TOKEN_PRICES if "cache_write" not in name}
+    prices = {name: rates.get(name) for name in TOKEN_PRICES}
     return written_price(present(prices | {name: (spec.price or {}).get(name) for name in RUNNING_PRICES})) or None
 
 
@@ -95,15 +95,14 @@ def _observed(blank: Observation, records: Sequence[RequestRecord]) -> list[Obse
     columns = Columns(slim(tables.from_records(records)))
     times = zip(*(columns[name].tolist() for name in ("ttft_ms", PER_USER.name, "e2e_ms")), strict=True)
     observations = []
-    for record, (ttft, per_user, e2e) in zip(records, times, strict=True):
+    for record, (ttft, per_user, e2e), miscounted in zip(records, times, columns.miscounted, strict=True):
         if record.status != "ok" or math.isnan(e2e):
             observations.append(replace(blank, error=record.error or "empty", message=error_message(record)))
-        elif LEAST_CONTEXT <= (record.input_tokens or 0) < LEAST_OF_ESTIMATE * (record.requested_input_tokens or 0):
+        elif record.input_tokens and was_cut(record.input_tokens, record.requested_input_tokens or 0, is_sure=False):
             cut = f"{PROMPT_CUT} to {record.input_tokens} of {record.requested_input_tokens} tokens."
             observations.append(replace(blank, message=cut))
         else:
-            # A chunk may hold several tokens, so a count of chunks gives no speed.
-            speed = per_user if per_user > 0 and record.token_source != "chunks" else None
+            speed = per_user if per_user > 0 and not miscounted else None
             # A reply that stopped short is less work, and would pass for a quicker one.
             is_short = (record.output_tokens or math.inf) < EQUAL_WORK * (record.requested_output_tokens or 0)
             stopped = f"The reply stopped at {record.output_tokens} of {record.requested_output_tokens} tokens."

@@ -7,7 +7,7 @@ from dataclasses import replace
 import msgspec
 
 from infermeter.cost import tariff as tariffs
-from infermeter.decisions.watch.history import UNGRADED, History, QuizAnswer
+from infermeter.decisions.watch.history import UNGRADED, History, ProbeAnswer
 from infermeter.decisions.watch.probing import signature
 from infermeter.decisions.watch.sending import NotSentError, error_message, send
 from infermeter.errors import InfermeterError
@@ -15,7 +15,7 @@ from infermeter.model.records import RequestRecord
 from infermeter.spec import Spec
 from infermeter.tasks.catalog import find_task
 from infermeter.tasks.grader import Attempt, Grader
-from infermeter.tasks.questions import choose_examples, load_questions
+from infermeter.tasks.questions import load_questions
 from infermeter.tasks.scores import Score
 from infermeter.tasks.workload import QuestionWorkload
 from infermeter.wire.discovery import discover
@@ -31,7 +31,7 @@ _CUT = (
 _grading = threading.Lock()
 
 
-class Quiz:
+class TaskProbe:
     def __init__(self, name: str, spec: Spec, history: History, cap: float | None) -> None:
         self._name, self._spec, self._history, self._cap = name, spec, history, cap
         try:
@@ -42,7 +42,7 @@ class Quiz:
                     "Give one such as gsm8k or mmlu, or a dataset and another grader."
                 )
             self._grader, questions = Grader(task, spec, spec.ca_cert), load_questions(task, spec)
-            samples = QuestionWorkload(task, spec, questions.items, choose_examples(task, spec, questions)).samples
+            samples = QuestionWorkload(task, spec, questions).samples
         except InfermeterError as error:
             raise InfermeterError(f"The task of {name}: {error}") from None
         self._items, self._numbers = questions.items, [sample.position for sample in samples]
@@ -55,11 +55,11 @@ class Quiz:
         alike = [signature(spec), task.rule, spec.pass_mark, self._numbers, self._limited, expected]
         self._signature = hashlib.sha256(msgspec.json.encode(alike)).hexdigest()[:12]
 
-    def answers_since(self, time: float) -> list[QuizAnswer]:
+    def answers_since(self, time: float) -> list[ProbeAnswer]:
         return [answer for answer in self._history.answers_since(self._name, time) if answer.task == self._signature]
 
-    def ask(self, time: float) -> list[QuizAnswer]:
-        spec, blank = self._spec, QuizAnswer(self._name, time, self._signature)
+    def ask(self, time: float) -> list[ProbeAnswer]:
+        spec, blank = self._spec, ProbeAnswer(self._name, time, self._signature)
         forms = media.forms_of(request.prompt for request in self._requests)
         try:
             server = discover(spec, spec.url[0], fixed_output=False, forms=forms)
@@ -83,10 +83,10 @@ class Quiz:
             for record in records
         ]
         with _grading:
-            scores = self._grader.mark(attempts, self._items, say=lambda _: None).scores
+            scores = self._grader.grade(attempts, self._items, say=lambda _: None).scores
         return self._keep([self._answer(blank, *pair) for pair in zip(records, scores, strict=True)], refund)
 
-    def _answer(self, blank: QuizAnswer, record: RequestRecord, score: Score) -> QuizAnswer:
+    def _answer(self, blank: ProbeAnswer, record: RequestRecord, score: Score) -> ProbeAnswer:
         """An error may quote a question, which a private task's must not."""
         blank, private = replace(blank, question=score.sample), self._task.private
         if record.status != "ok":
@@ -98,6 +98,6 @@ class Quiz:
             return replace(blank, error=UNGRADED, message=(score.note or "").partition(":")[0])
         return replace(blank, score=score.credit)
 
-    def _keep(self, answers: list[QuizAnswer], refund_usd: float = 0) -> list[QuizAnswer]:
+    def _keep(self, answers: list[ProbeAnswer], refund_usd: float = 0) -> list[ProbeAnswer]:
         self._history.record_answers(answers, refund_usd)
         return answers

@@ -11,7 +11,7 @@ import numpy as np
 
 from infermeter.analysis.statistics.percentiles import rank
 from infermeter.decisions.watch.changes import FEWEST_BEFORE, USUAL_PROBES, lasting_change
-from infermeter.decisions.watch.history import UNGRADED, UNSENT, Observation, QuizAnswer
+from infermeter.decisions.watch.history import UNGRADED, UNSENT, Observation, ProbeAnswer
 from infermeter.decisions.watch.plan import WatchPlan
 from infermeter.decisions.watch.score_changes import score_change
 from infermeter.decisions.watch.speed_changes import Drift, Stalls, speed_change
@@ -32,7 +32,7 @@ from infermeter.decisions.watch.wording import findings, why
 from infermeter.model.figures import ratio
 from infermeter.model.finding import worst_first
 
-Row = TypeVar("Row", Observation, QuizAnswer)
+Row = TypeVar("Row", Observation, ProbeAnswer)
 # This share of the last probe or round is a shortfall, whatever came before.
 _AT_ONCE = 0.25
 
@@ -43,7 +43,7 @@ class EndpointHistory:
 
     observations: Sequence[Observation]
     # None without a graded task.
-    answers: Sequence[QuizAnswer] | None = None
+    answers: Sequence[ProbeAnswer] | None = None
 
 
 def summarise(plan: WatchPlan, seen: Mapping[str, EndpointHistory], spent_usd: float, now: float) -> Watch:
@@ -196,7 +196,7 @@ def _new_price(observations: Sequence[Observation], start: float) -> Switch | No
     return switch
 
 
-def _quality(answers: Sequence[QuizAnswer], start: float) -> WatchedQuality:
+def _quality(answers: Sequence[ProbeAnswer], start: float) -> WatchedQuality:
     recent = rounds(answers, start)
     asked = [answer for round in recent for answer in round if answer.error not in UNSENT]
     scores, ungraded = known(asked, "score"), sum(answer.error == UNGRADED for answer in asked)
@@ -215,7 +215,7 @@ def _quality(answers: Sequence[QuizAnswer], start: float) -> WatchedQuality:
     return quality
 
 
-def _score_change(answers: Sequence[QuizAnswer], start: float) -> Moved | None:
+def _score_change(answers: Sequence[ProbeAnswer], start: float) -> Moved | None:
     scored = rounds(answer for answer in answers if answer.score is not None)
     rows = [{answer.question: answer.score for answer in round} for round in scored]
     questions = {question for row in rows for question in row}

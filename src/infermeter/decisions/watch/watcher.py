@@ -14,9 +14,9 @@ from infermeter.decisions.watch.exposition import prometheus
 from infermeter.decisions.watch.history import History
 from infermeter.decisions.watch.plan import WatchPlan
 from infermeter.decisions.watch.probing import EndpointProber, signature
-from infermeter.decisions.watch.quiz import Quiz
+from infermeter.decisions.watch.quiz import TaskProbe
 from infermeter.decisions.watch.summary import Watch
-from infermeter.decisions.watch.wording import marks, outcome, when
+from infermeter.decisions.watch.wording import describe_scores, outcome, when
 from infermeter.errors import InfermeterError
 from infermeter.render import templates
 from infermeter.render.view import View
@@ -32,7 +32,7 @@ class Watcher:
         self._probers = {
             n: EndpointProber(n, spec, self._history, plan.max_daily_usd) for n, spec in plan.endpoints.items()
         }
-        self._quizzes = {n: Quiz(n, spec, self._history, plan.max_daily_usd) for n, spec in plan.tasks.items()}
+        self._quizzes = {n: TaskProbe(n, spec, self._history, plan.max_daily_usd) for n, spec in plan.tasks.items()}
         self._secret = secrets.token_hex(8)
         self._failures: list[BaseException] = []
         self.routes: web.Routes = {
@@ -100,9 +100,9 @@ class Watcher:
         first = next((observation for observation in observations if not observation.error), observations[0])
         self._say(f"{when(first.time)} {name}: {outcome(observations)}")
         if (quiz := self._quizzes.get(name)) and not first.error and self._is_due(quiz, first.time):
-            self._say(f"{when(first.time)} {name}: {marks(quiz.ask(first.time))}")
+            self._say(f"{when(first.time)} {name}: {describe_scores(quiz.ask(first.time))}")
 
-    def _is_due(self, quiz: Quiz, now: float) -> bool:
+    def _is_due(self, quiz: TaskProbe, now: float) -> bool:
         """At the probe that is nearest to its time, or at the next if nothing came of it."""
         if not (every_s := self._plan.task_every_s):
             return True

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from statistics import fmean, median
 
-from infermeter.decisions.watch.history import CAPPED, UNGRADED, UNSENT, Observation, QuizAnswer
+from infermeter.decisions.watch.history import CAPPED, UNGRADED, UNSENT, Observation, ProbeAnswer
 from infermeter.decisions.watch.summary import FIGURES, Moved, Watched, WatchedQuality
 from infermeter.model.finding import Finding, counted
 from infermeter.render.text import in_unit, listed, milliseconds, percent
@@ -37,7 +37,7 @@ def outcome(probe: Sequence[Observation]) -> str:
     )
 
 
-def marks(answers: Sequence[QuizAnswer]) -> str:
+def describe_scores(answers: Sequence[ProbeAnswer]) -> str:
     """Of one round."""
     if not (scores := [answer.score for answer in answers if answer.score is not None]):
         return f"no score: {why(answers[0].error, answers[0].message)}"

@@ -14,7 +14,7 @@ import numpy as np
 
 from infermeter.load.client import Recorder
 from infermeter.load.phase import Phase, Share
-from infermeter.load.pool import messages as say
+from infermeter.load.pool import messages
 from infermeter.load.pool.channel import MessageChannel
 from infermeter.load.pool.clocks import ClockOffset
 from infermeter.load.pool.processes import Launched
@@ -41,7 +41,7 @@ class _RemoteWorker:
         self.clock = ClockOffset()
         self.present = True
         self.unanswered = self.pings_wanted = 0
-        self.coordinator_ns: int | None = None
+        self.notice_ns: int | None = None
         # The shares that it has been given in this phase, and how many of them are not done.
         self.shares: list[Share] = []
         self.running = 0
@@ -66,7 +66,7 @@ class Coordinator(Scheduler):
         super().__init__(phases, log, observer)
         self._workers, self._helpers = [_RemoteWorker(one) for one in launched], helpers
         self._changed = asyncio.Event()
-        self._asking: set[asyncio.Task[None]] = set()
+        self._answering: set[asyncio.Task[None]] = set()
         # The phase that is running, when it started, and a byte for each of its places: whether that has begun.
         self._phase: Phase | None = None
         self._number = self._start = 0
@@ -81,16 +81,16 @@ class Coordinator(Scheduler):
     async def _sending(self) -> AsyncIterator[None]:
         for worker in self._workers:
             worker.channel = MessageChannel(
-                say.Report, partial(self._hear, worker), partial(self._lose, worker, "ended")
+                messages.Report, partial(self._hear, worker), partial(self._lose, worker, "ended")
             )
             await worker.channel.attach(worker.launched.sock)
         watching = asyncio.create_task(self._watch())
         try:
             yield
         finally:
-            self._tell_all(say.Stop())
+            self._tell_all(messages.Stop())
             await self._until(lambda worker: False)
-            for task in (tasks := [watching, *self._asking]):
+            for task in (tasks := [watching, *self._answering]):
                 task.cancel()
             await asyncio.wait(tasks)
             self.workers = [_describe(worker) for worker in self._workers]
@@ -98,14 +98,12 @@ class Coordinator(Scheduler):
     async def _run_phase(self, phase: Phase) -> None:
         number = next(index for index, other in enumerate(self._phases) if other is phase)
         for worker, share in self._deal(Share.whole(phase.schedule, len(self._workers))):
-            worker.shares, worker.held, worker.coordinator_ns = [], set(), None
-            worker.channel.send(say.Prepare(number, share))
-        await self._until(lambda worker: worker.coordinator_ns is not None)
+            worker.shares, worker.held, worker.notice_ns = [], set(), None
+            worker.channel.send(messages.Prepare(number, share))
+        await self._until(lambda worker: worker.notice_ns is not None)
         await self._compare_clocks()
         start = (
-            monotonic_ns()
-            + _TO_REACH_ALL_NS
-            + max((m.coordinator_ns or 0) + 4 * m.clock.error_ns for m in self._workers)
+            monotonic_ns() + _TO_REACH_ALL_NS + max((m.notice_ns or 0) + 4 * m.clock.error_ns for m in self._workers)
         )
         self._begin(phase, start)
         self._phase, self._number, self._start, self._begun = phase, number, start, bytearray()
@@ -123,7 +121,7 @@ class Coordinator(Scheduler):
     async def _compare_clocks(self) -> None:
         for worker in self._present:
             worker.pings_wanted = _PINGS_TO_SETTLE
-            worker.channel.send(say.Ping(monotonic_ns()))
+            worker.channel.send(messages.Ping(monotonic_ns()))
         await self._until(lambda worker: not worker.pings_wanted)
         for worker in self._present:
             worker.clock.settle()
@@ -145,9 +143,9 @@ class Coordinator(Scheduler):
             worker.held.update(share.earlier)
             worker.shares.append(share)
             worker.running += 1
-            worker.channel.send(say.StartPhase(self._number, share, self._start + worker.clock.offset_ns))
+            worker.channel.send(messages.StartPhase(self._number, share, self._start + worker.clock.offset_ns))
 
-    def _tell_all(self, order: say.Order) -> None:
+    def _tell_all(self, order: messages.Order) -> None:
         for worker in self._present:
             worker.channel.send(order)
 
@@ -159,43 +157,43 @@ class Coordinator(Scheduler):
                 if worker.unanswered > _MOST_UNANSWERED:
                     self._lose(worker, "fell silent")
                 elif not worker.pings_wanted:
-                    worker.channel.send(say.Ping(monotonic_ns()))
+                    worker.channel.send(messages.Ping(monotonic_ns()))
 
-    def _hear(self, worker: _RemoteWorker, report: say.Report) -> None:
+    def _hear(self, worker: _RemoteWorker, report: messages.Report) -> None:
         worker.unanswered = 0
         match report:
-            case say.Records():
+            case messages.Records():
                 self._take(worker, report)
                 return
-            case say.SharedQuery(ticket=None):
+            case messages.SharedQuery(ticket=None):
                 self._helpers[report.helper].tell(pickle.loads(report.pickled))
-            case say.SharedQuery(ticket=int(ticket)):
-                self._asking.add(task := asyncio.create_task(self._answer(worker, ticket, report)))
-                task.add_done_callback(self._asking.discard)
-            case say.DrawWork() if self._queue:
+            case messages.SharedQuery(ticket=int(ticket)):
+                self._answering.add(task := asyncio.create_task(self._answer(worker, ticket, report)))
+                task.add_done_callback(self._answering.discard)
+            case messages.DrawWork() if self._queue:
                 worker.held.update(positions := self._queue.draw(report.wanted))
-                worker.channel.send(say.SharedValue(report.ticket, pickle.dumps(positions)))
+                worker.channel.send(messages.SharedValue(report.ticket, pickle.dumps(positions)))
                 return
-            case say.Pong():
+            case messages.Pong():
                 worker.clock.add(
                     report.coordinator_ns, report.monotonic_ns, monotonic_ns(), report.wall_ns - time.time_ns()
                 )
                 worker.pings_wanted = max(0, worker.pings_wanted - 1)
                 if worker.pings_wanted:
-                    worker.channel.send(say.Ping(monotonic_ns()))
-            case say.WorkerReady():
-                worker.coordinator_ns = report.coordinator_ns
-            case say.Done():
+                    worker.channel.send(messages.Ping(monotonic_ns()))
+            case messages.WorkerReady():
+                worker.notice_ns = report.notice_ns
+            case messages.Done():
                 worker.running -= 1
-            case say.GaveUp():
+            case messages.GaveUp():
                 self.stop(report.reason)
-            case say.Bye():
+            case messages.Bye():
                 self.clock_steps = max(self.clock_steps, report.clock_steps)
                 worker.present = False
                 worker.channel.abort()
         self._changed.set()
 
-    def _take(self, worker: _RemoteWorker, report: say.Records) -> None:
+    def _take(self, worker: _RemoteWorker, report: messages.Records) -> None:
         had_enough, worker.reported_ns = self.enough, report.at_ns - worker.clock.offset_ns
         for record in report.sent:
             worker.in_flight[record.request_id] = record
@@ -207,7 +205,7 @@ class Coordinator(Scheduler):
             self.ended(record)
         self.tally.episodes += report.episodes
         if self.enough and not had_enough:
-            self._tell_all(say.Enough())
+            self._tell_all(messages.Enough())
 
     def _note_begun(self, worker: _RemoteWorker, record: RequestRecord) -> None:
         assert self._phase
@@ -218,9 +216,9 @@ class Coordinator(Scheduler):
         begun[position] = 1
         worker.held.discard(position)
 
-    async def _answer(self, worker: _RemoteWorker, ticket: int, asked: say.SharedQuery) -> None:
+    async def _answer(self, worker: _RemoteWorker, ticket: int, asked: messages.SharedQuery) -> None:
         answer = await self._helpers[asked.helper].ask(pickle.loads(asked.pickled))
-        worker.channel.send(say.SharedValue(ticket, pickle.dumps(answer)))
+        worker.channel.send(messages.SharedValue(ticket, pickle.dumps(answer)))
 
     def _lose(self, worker: _RemoteWorker, how: str) -> None:
         if not worker.present:

@@ -53,7 +53,8 @@ class Pong(_WorkerMessage):
 
 
 class WorkerReady(_WorkerMessage):
-    coordinator_ns: int
+    # How long before the start it must be told of it.
+    notice_ns: int
 
 
 class Records(_WorkerMessage):

@@ -47,12 +47,12 @@ class WorkQueue:
 
 
 class _Slots(Share, frozen=True):
-    """Either all of a hand's slots, or one that was idle, with its next place as `earlier`."""
+    """Either all of a queue's slots, or one that was idle, with its next place as `earlier`."""
 
-    hand: Any = None
+    queue: Any = None
 
     def positions(self, count: int | None) -> Iterator[int]:
-        return itertools.chain(self.earlier, self.hand) if self.earlier else iter(self.hand)
+        return itertools.chain(self.earlier, self.queue) if self.earlier else iter(self.queue)
 
 
 class WorkerQueue:

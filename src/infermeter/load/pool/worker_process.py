@@ -19,7 +19,7 @@ import uvloop
 from infermeter.errors import InfermeterError, reason
 from infermeter.load import local
 from infermeter.load.driver import Driver
-from infermeter.load.pool import messages as say
+from infermeter.load.pool import messages
 from infermeter.load.pool.assignment import Assignment
 from infermeter.load.pool.channel import MessageChannel, receive_blocking, send_blocking
 from infermeter.load.pool.processes import loopback_scope
@@ -55,7 +55,7 @@ class WorkerProcess:
     async def serve(self, sock: socket.socket) -> None:
         asyncio.get_running_loop().set_exception_handler(lambda _, context: _crash(context.get("exception")))
         self._driver = Driver(self._endpoints, self._assignment.options, self, worker=self._number)
-        self._channel = MessageChannel(say.Order, self._obey, lambda: os._exit(0))
+        self._channel = MessageChannel(messages.Order, self._obey, lambda: os._exit(0))
         await self._channel.attach(sock)
         await (self._end_if_cut_off(self._assignment.patience_s) if self._assignment.patience_s else asyncio.Future())
 
@@ -78,17 +78,17 @@ class WorkerProcess:
         self._report_soon()
 
     def stop(self, reason: StopReason) -> None:
-        self._channel.send(say.GaveUp(reason))
+        self._channel.send(messages.GaveUp(reason))
 
     def tell(self, helper: int, message: object, ticket: int | None = None) -> None:
         self._report_now()  # What a helper stores may name a request, so the coordinator must know of that.
-        self._channel.send(say.SharedQuery(helper, ticket, pickle.dumps(message)))
+        self._channel.send(messages.SharedQuery(helper, ticket, pickle.dumps(message)))
 
     async def ask(self, helper: int, message: object) -> Any:
         return await self._answer_to(partial(self.tell, helper, message))
 
     async def _draw(self, wanted: int) -> Any:
-        return await self._answer_to(lambda ticket: self._channel.send(say.DrawWork(ticket, wanted)))
+        return await self._answer_to(lambda ticket: self._channel.send(messages.DrawWork(ticket, wanted)))
 
     async def _answer_to(self, asking: Callable[[int], None]) -> Any:
         ticket = next(self._tickets)
@@ -99,20 +99,20 @@ class WorkerProcess:
         finally:
             del self._awaited[ticket]
 
-    def _obey(self, order: say.Order) -> None:
+    def _obey(self, order: messages.Order) -> None:
         self._silence = 0
         match order:
-            case say.Ping():
-                self._channel.send(say.Pong(order.coordinator_ns, time.monotonic_ns(), time.time_ns()))
-            case say.Prepare():
+            case messages.Ping():
+                self._channel.send(messages.Pong(order.coordinator_ns, time.monotonic_ns(), time.time_ns()))
+            case messages.Prepare():
                 self._start(self._prepare(order))
-            case say.StartPhase():
+            case messages.StartPhase():
                 self._start(self._run(order))
-            case say.Enough():
+            case messages.Enough():
                 self.enough = True
-            case say.SharedValue() if (answer := self._awaited.get(order.ticket)) and not answer.done():
+            case messages.SharedValue() if (answer := self._awaited.get(order.ticket)) and not answer.done():
                 answer.set_result(order.pickled)
-            case say.Stop():
+            case messages.Stop():
                 self._start(self._leave(set(self._tasks)))
 
     def _start(self, work: Coroutine[Any, Any, None]) -> None:
@@ -120,12 +120,12 @@ class WorkerProcess:
         task.add_done_callback(self._tasks.discard)
         task.add_done_callback(lambda done: done.cancelled() or done.result())
 
-    async def _prepare(self, order: say.Prepare) -> None:
+    async def _prepare(self, order: messages.Prepare) -> None:
         self._channel.send(
-            say.WorkerReady(await self._driver.prepare(self._assignment.phases[order.phase], order.share))
+            messages.WorkerReady(await self._driver.prepare(self._assignment.phases[order.phase], order.share))
         )
 
-    async def _run(self, order: say.StartPhase) -> None:
+    async def _run(self, order: messages.StartPhase) -> None:
         phase = self._assignment.phases[order.phase]
         run = partial(self._driver.run, phase, start=order.start_ns)
         if isinstance(phase.schedule.load, Arrivals):
@@ -133,14 +133,14 @@ class WorkerProcess:
         else:
             await WorkerQueue(order.share, phase.schedule.count, order.start_ns, run).play(self._draw)
         self._report_now()
-        self._channel.send(say.Done())
+        self._channel.send(messages.Done())
 
     async def _leave(self, tasks: set[asyncio.Task[None]]) -> None:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
         self._report_now()
-        self._channel.send(say.Bye(self._driver.clock_steps))
+        self._channel.send(messages.Bye(self._driver.clock_steps))
         self._channel.close()
 
     def _report_soon(self) -> None:
@@ -150,7 +150,7 @@ class WorkerProcess:
     def _report_now(self) -> None:
         if self._report:
             self._report.cancel()
-            self._channel.send(say.Records(self._sent, self._ended, self._episodes, time.monotonic_ns()))
+            self._channel.send(messages.Records(self._sent, self._ended, self._episodes, time.monotonic_ns()))
             self._sent, self._ended, self._episodes, self._report = [], [], 0, None
 
 
@@ -158,13 +158,13 @@ class _Relay(Helper):
     """Stands in for a helper in the coordinator's process."""
 
     def __init__(self, worker: WorkerProcess, helper: int) -> None:
-        self._member, self._helper = worker, helper
+        self._worker, self._helper = worker, helper
 
     def tell(self, message: Any) -> None:
-        self._member.tell(self._helper, message)
+        self._worker.tell(self._helper, message)
 
     async def ask(self, message: Any) -> Any:
-        return await self._member.ask(self._helper, message)
+        return await self._worker.ask(self._helper, message)
 
 
 def _crash(error: BaseException | None) -> None:
@@ -186,7 +186,7 @@ def main(descriptor: int, number: int) -> None:
         except (InfermeterError, ImportError, AttributeError, pickle.PickleError) as error:
             problem = reason(error)
         del packed
-        send_blocking(sock, msgspec.msgpack.encode(say.Hello(loopback_scope(), most_connections, problem)))
+        send_blocking(sock, msgspec.msgpack.encode(messages.Hello(loopback_scope(), most_connections, problem)))
     except ConnectionError:
         return
     if not problem:

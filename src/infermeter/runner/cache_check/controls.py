@@ -69,7 +69,7 @@ class _Controls(Round):
 
     async def _wait_s(self, trunk: Trunk, prompt: SentPrompt, mark: str) -> float:
         length = min(prompt.waited.tokens or _OUTPUT_TOKENS, _MOST_OUTPUT_TOKENS) if self._may_shorten else None
-        request, endpoint = self._asking(prompt, mark, length)
+        request, endpoint = self._request_for(prompt, mark, length)
         record = await Branch(trunk, trunk.now_ns, endpoint).send(request)
         if record.http_status in _REFUSED and self._may_shorten:
             self._may_shorten = False
@@ -78,7 +78,7 @@ class _Controls(Round):
             raise _NotAnsweredError
         return wait_s
 
-    def _asking(self, prompt: SentPrompt, mark: str, length: int | None) -> tuple[Request, Endpoint | None]:
+    def _request_for(self, prompt: SentPrompt, mark: str, length: int | None) -> tuple[Request, Endpoint | None]:
         call, request = prompt.marked(mark), prompt.request
         if not request:
             assert isinstance(self._ready.graded, OfProgram)

@@ -7,6 +7,7 @@ from infermeter.model.figures import Part, Statistic
 from infermeter.model.finding import Finding, Severity
 from infermeter.model.manifest import FORMAT_VERSION
 from infermeter.model.summary import Completeness
+from infermeter.model.verdict import Check, Verdict, decide, judge
 from infermeter.studies.calibrate import step
 from infermeter.studies.calibrate.judging import JudgedStep, Limit, bracket
 from infermeter.studies.calibrate.study import Calibration
@@ -58,10 +59,12 @@ class Calibrated(Part, kw_only=True):
     limit: str | None = None
     steps: list[step.LoadStep]
     findings: list[Finding]
+    verdict: Verdict
 
 
 def summarise(calibration: Calibration) -> Calibrated:
     (passed, failed), cores = bracket(calibration.steps), calibration.cores
+    result = decide(missed=bool(not passed and failed and failed.limit == "client"), shown=bool(passed))
     summary = Calibrated(
         format_version=FORMAT_VERSION,
         status="interrupted" if calibration.interrupted else "complete",
@@ -70,6 +73,7 @@ def summarise(calibration: Calibration) -> Calibrated:
         limit=failed.limit if failed else None,
         steps=[msgspec.structs.replace(each.step, limit=each.limit, reason=each.reason) for each in calibration.steps],
         findings=_findings(calibration, failed),
+        verdict=judge([Check(rule="trustworthy", result=result, description="Some load must be timed exactly")]),
     )
     if passed:
         best, each = passed.step, passed.step.rate / calibration.workers

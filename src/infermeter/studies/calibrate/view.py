@@ -5,7 +5,7 @@ from infermeter.model.finding import counted
 from infermeter.render.console import Console
 from infermeter.render.text import number
 from infermeter.render.view import UNKNOWN, Table
-from infermeter.render.wording import Headline
+from infermeter.render.wording import TONES, Headline
 from infermeter.servers.truth_process import BEAT_MS
 from infermeter.studies.calibrate import step as steps
 from infermeter.studies.calibrate.summary import Calibrated, PerWorker
@@ -39,11 +39,7 @@ def _headline(summary: Calibrated) -> Headline:
         sentence = f"Timing can be trusted up to {'at least ' if best.lower_bound else ''}{load}."
     if summary.status == "interrupted":
         return Headline(label="INTERRUPTED", tone="doubt", sentence=sentence)
-    if best:
-        return Headline(label="PASS", tone="good", sentence=sentence)
-    if summary.limit == "client":
-        return Headline(label="FAIL", tone="bad", sentence=sentence)
-    return Headline(label="UNPROVEN", tone="doubt", sentence=sentence)
+    return Headline(summary.verdict.result.upper(), TONES[summary.verdict.result], sentence)
 
 
 def _sizing(each: PerWorker, lower_bound: bool) -> str:

@@ -76,15 +76,15 @@ class Bracket:
         """The range in which chance leaves the capacity. Until an edge is seen, nothing says that one is near."""
         if not (self.under and self.over):
             return chance.Range(math.inf, math.nan, 0.0)
-        return chance.plausible(list(self._sightings()), math.sqrt(self.under[-1].load * self.over[0].load))
+        return chance.plausible(list(self._probe_odds()), math.sqrt(self.under[-1].load * self.over[0].load))
 
     def clears(self, evidence: Evidence) -> bool:
         """Whether a load passed beyond chance, though no edge has been seen."""
         if evidence.result != "pass":
             return False
-        return evidence.firm or chance.plausible(list(self._sightings()), evidence.load).low >= evidence.load
+        return evidence.firm or chance.plausible(list(self._probe_odds()), evidence.load).low >= evidence.load
 
-    def _sightings(self) -> Iterator[chance.ProbeOdds]:
+    def _probe_odds(self) -> Iterator[chance.ProbeOdds]:
         for reading in (reading for evidence in self.loads for reading in evidence.sound):
             trend = reading.backlog.trend
             absorbed = trend == "unclear" and reading.trial.load > (self.saturation or math.inf)

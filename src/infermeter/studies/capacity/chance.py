@@ -73,17 +73,17 @@ class Range(NamedTuple):
     high: float
 
 
-def plausible(sightings: Sequence[ProbeOdds], edge: float) -> Range:
-    """The capacities that could well have given these sightings. `edge` is a guess."""
-    logs = np.array([math.log(chance) + _log_chance(sightings, edge, scale, lean) for scale, lean, chance in _KINDS])
+def plausible(probe_odds: Sequence[ProbeOdds], edge: float) -> Range:
+    """The capacities that could well have given these odds. `edge` is a guess."""
+    logs = np.array([math.log(chance) + _log_chance(probe_odds, edge, scale, lean) for scale, lean, chance in _KINDS])
     weights = np.exp(logs - logs.max()).sum(axis=(0, 1)) * np.gradient(_PLACES)
     below = (np.cumsum(weights) - weights / 2) / weights.sum()
     return Range(*(edge * np.exp(np.interp([_BEYOND, 0.5, 1 - _BEYOND], below, _PLACES))).tolist())
 
 
-def _log_chance(sightings: Sequence[ProbeOdds], edge: float, scale: float, lean: float) -> Floats:
+def _log_chance(probe_odds: Sequence[ProbeOdds], edge: float, scale: float, lean: float) -> Floats:
     """For each slope and capacity."""
-    loads, episodes, noises, odds, errors, bounds = np.array(sightings, dtype=np.float32).reshape(-1, 6).T[:, :, None]
+    loads, episodes, noises, odds, errors, bounds = np.array(probe_odds, dtype=np.float32).reshape(-1, 6).T[:, :, None]
     flattered = lean * noises / np.cbrt(episodes.clip(1)) * (errors > 0)
     expected = _SLOPES * (np.log(loads / edge) - _PLACES - flattered)
     spread = _LOGISTIC * np.hypot(_SLOPES * scale * noises, errors)

@@ -16,8 +16,8 @@ class EarlyStop:
 
     def __init__(self, trial: Trial, slo: Sequence[PercentileLimit], most_failed_share: float) -> None:
         self._slo = [limit for limit in slo if isinstance(limit, Limit)]
-        self._left = [trial.hopeless_after(limit) for limit in self._slo]
-        self._failures_left = trial.hopeless_beyond(most_failed_share)
+        self._left = [trial.most_over(limit) for limit in self._slo]
+        self._failures_left = trial.most_misses(most_failed_share)
         # For the key, the route or the model: how many requests were refused, and the latest of them.
         self._refusals = 0
         self._refusal: RequestRecord | None = None

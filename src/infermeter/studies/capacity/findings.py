@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from infermeter.errors import InfermeterError
 from infermeter.model import metrics
 from infermeter.model.finding import Finding
+from infermeter.model.verdict import Check, doubt_on
 from infermeter.render.text import number, span
 from infermeter.render.wording import describe_check
 from infermeter.runner.results import Results
@@ -113,13 +114,28 @@ def _shortfall(goal: Goal, search: SearchResult, unit: str) -> tuple[str, dict[s
     return message + (between or " No load between them was shown to pass or to fail."), {"width": bracket.width}
 
 
-def about_passing_run(best: Results) -> Iterator[Finding]:
+def about_passing_run(best: Results, goal: Goal) -> Iterator[Finding]:
     for check in best.summary.checks:
-        if not (check.statistic or check.rule or check.metric == metrics.FAILED_SHARE.name) and check.result != "pass":
-            message = "The search goes by latency and power. At the passing load, a gate was not met: "
-            message += describe_check(check)
-            yield Finding("gate_not_met", "error", message.rstrip(".") + ".", "Use a sweep to see it against load.")
+        if check.result == "pass" or _was_searched_on(check, best, goal):
+            continue
+        said = describe_check(check).rstrip(".")
+        if check.result == "fail":
+            message = f"The search goes by latency and power. At the passing load, a gate was not met: {said}."
+            yield Finding("gate_not_met", "error", message, "Use a sweep to see it against load.")
+        else:
+            step = "For longer probes, give --requests or --duration." if check.requests_needed else ""
+            yield Finding("limit_unproven", "error", f"At the passing load, a limit is unproven: {said}.", step)
     yield from gathered({"the passing probe": best.summary}, _HANDLED)
+
+
+def _was_searched_on(check: Check, probe: Results, goal: Goal) -> bool:
+    """Whether the search has weighed all that the check rests on, over its probes together."""
+    if check.rule or check.metric == metrics.FAILED_SHARE.name:
+        return True
+    if not check.statistic:
+        return False
+    by_finding = doubt_on(check, probe.summary.findings)
+    return bool(by_finding) or (not check.doubt and any(check.slo == str(limit) for limit in goal.slo))
 
 
 def about_failures(runs: Mapping[ProbeResult, Results], unit: str) -> Iterator[Finding]:

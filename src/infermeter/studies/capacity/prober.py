@@ -10,6 +10,7 @@ from functools import partial
 from infermeter.analysis import columns
 from infermeter.errors import InfermeterError
 from infermeter.load import local, schedule
+from infermeter.model.figures import ratio
 from infermeter.model.records import RequestRecord
 from infermeter.model.verdict import doubt_on
 from infermeter.runner.results import Results
@@ -104,6 +105,7 @@ class Prober:
             or any(x.metric.short_name in failed for x in slo.others if x not in self._slo),
             failures=Failures(round((done.failed_share or 0) * sent), sent, slo.most_failed_share),
             doubt=next((finding for finding in doubts if finding.kind not in _OF_THE_LOAD), None),
+            sustained_per_s=ratio(done.requests_per_s, done.requests.ok, reading.episodes) if done.steady else None,
         )
 
     def _is_sustained(self, replay: ProbeResult, rows: int) -> bool:

@@ -19,10 +19,10 @@ from infermeter.studies.capacity.bursts import at_percentile, top_burst
 
 # Latencies count as multiples of their limit, up to this one. A failed request counts as this too.
 _FAR_OVER = 2.0
-# A probe is hopeless once it has this many times the slow requests that its whole length allows, or this
+# A probe stops once it has this many times the slow requests that its whole length allows, or this
 # share of its length more.
-_HOPELESS, _HOPELESS_SHARE = 3, 0.1
-_FEWEST_HOPELESS = 10
+_STOP_FACTOR, _STOP_SHARE = 3, 0.1
+_FEWEST_TO_STOP = 10
 
 
 @dataclass(frozen=True)
@@ -37,13 +37,13 @@ class Trial:
     # When to give up on replies that are still missing.
     time_left_s: float = math.inf
 
-    def hopeless_after(self, limit: PercentileLimit) -> int:
+    def most_over(self, limit: PercentileLimit) -> int:
         """The requests over this limit after which the rest need not be sent."""
-        return self.hopeless_beyond(float(1 - limit.percentile))
+        return self.most_misses(float(1 - limit.percentile))
 
-    def hopeless_beyond(self, allowed: float) -> int:
+    def most_misses(self, allowed: float) -> int:
         """The same, for any kind of miss of which this share is allowed."""
-        return max(_FEWEST_HOPELESS, math.ceil(self.requests * min(_HOPELESS * allowed, allowed + _HOPELESS_SHARE)))
+        return max(_FEWEST_TO_STOP, math.ceil(self.requests * min(_STOP_FACTOR * allowed, allowed + _STOP_SHARE)))
 
 
 class Failures(NamedTuple):
@@ -88,6 +88,8 @@ class ProbeResult:
     failures: Failures = field(default_factory=Failures)
     # Why its figures say nothing of the limits, if they do not.
     doubt: Finding | None = None
+    # Episodes a second without the ramp-up and the drain, if it had a steady part.
+    sustained_per_s: float | None = None
 
     @classmethod
     def of(cls, columns: Columns, slo: Sequence[PercentileLimit], trial: Trial, trace_rows: int | None = None) -> Self:

@@ -89,19 +89,15 @@ class SearchResult:
     needs_s: float | None = None
 
 
-def search(
-    probe: Probe, goal: Goal, clock: Callable[[], float] = time.monotonic, watch: Watch = lambda *_: None
-) -> SearchResult:
-    return Search(probe, goal, clock, watch).run()
-
-
 class Ended(Exception):
     def __init__(self, ending: Ending) -> None:
         self.ending = ending
 
 
 class Search:
-    def __init__(self, probe: Probe, goal: Goal, clock: Callable[[], float], watch: Watch) -> None:
+    def __init__(
+        self, probe: Probe, goal: Goal, clock: Callable[[], float] = time.monotonic, watch: Watch = lambda *_: None
+    ) -> None:
         self._probe, self._goal, self._clock, self._started = probe, goal, clock, clock()
         self._ladder = Ladder(goal.start or 1.0, goal.tolerance, whole=not goal.open_loop)
         self._watch, self._closing = watch, Closing(self._ladder, goal.most_load)

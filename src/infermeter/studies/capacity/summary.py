@@ -120,7 +120,7 @@ def summarise(
     by_chance = [reading for result in ("pass", "fail") for reading in search.bracket.left_to_chance(result)]
     findings = [
         *capacity_findings.about_search(goal, search, stopped, error, unit, trace),
-        *(capacity_findings.about_passing_run(best) if best else ()),
+        *(capacity_findings.about_passing_run(best, goal) if best else ()),
         *capacity_findings.about_failures({reading: runs[reading] for reading in search.readings}, unit),
         *(() if trace else capacity_findings.about_prompts(first, sum(reading.episodes for reading in runs))),
     ]

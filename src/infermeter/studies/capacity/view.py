@@ -104,6 +104,8 @@ def _headline(summary: Capacity) -> Headline:
         return Headline("UNPROVEN", "doubt", f"No load was shown to pass{failing and f'; {failing} fails'}.")
     if "gate_not_met" in kinds:
         return Headline("GATE NOT MET", "bad", f"{passing} is within the latency limits, but misses a gate.")
+    if "limit_unproven" in kinds:
+        return Headline("UNPROVEN", "doubt", f"{passing} may pass, but not every limit was shown to be met there.")
     if "ceiling_reached" in kinds:
         return Headline("AT LEAST", "doubt", f"{passing} passes, and --max-load allows no more.")
     if capacity.failing is None:

@@ -166,8 +166,8 @@ def why_unreliable(summary: Summary) -> str | None:
     """A point that sheds its load, or does less work, looks fast for that reason."""
     if summary.too_many_failed:
         return "too many requests failed"
-    doubt = doubt_on_metric(TOTAL, summary.findings)
-    return doubt.why if doubt and not doubt.either_way else None
+    flattering = [finding for finding in summary.findings if finding.doubt and not finding.doubt.either_way]
+    return doubt.why if (doubt := doubt_on_metric(TOTAL, flattering)) else None
 
 
 def _why_unproven(summary: Summary) -> str | None:

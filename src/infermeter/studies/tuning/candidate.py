@@ -26,6 +26,7 @@ from infermeter.studies.capacity.sizing import Demand
 from infermeter.studies.capacity.summary import Capacity, summarise
 from infermeter.studies.capacity.timetable import Timetable
 from infermeter.studies.session import Session, Stopped, set_aside
+from infermeter.studies.summaries import result_of
 from infermeter.studies.sweep.grid import GridPoint
 from infermeter.studies.tuning.grid import label
 from infermeter.studies.tuning.journal import TuningEntry, TuningJournal
@@ -108,11 +109,13 @@ class ServerCandidate(Contender):
     def fault(self) -> Finding | None:
         """Why its search gives nothing to ship. A gate on joules or dollars may still be met at a higher load."""
         findings = self.capacity.findings if self.capacity else []
-        return next((finding for finding in findings if finding.severity == "error"), None)
+        errors = [finding for finding in findings if finding.severity == "error"]
+        return min(errors, key=lambda error: result_of(error) != "fail", default=None)
 
     @property
     def is_out(self) -> bool:
-        return bool(self.error or self.floor == "fail" or (self.fault and self.is_searched))
+        has_failed = self.fault and result_of(self.fault) == "fail" and self.is_searched
+        return bool(self.error or self.floor == "fail" or has_failed)
 
     @property
     def is_sound(self) -> bool:

@@ -39,7 +39,7 @@ class Pace(NamedTuple):
         if goal.open_loop:
             return cls(passing, likely, low, _most(bracket))
         # Twice the users finish at most twice as much. A probe is not full while it begins and ends.
-        each = top.last.episodes / max(1e-9, top.last.seconds) / top.load
+        each = (top.last.sustained_per_s or top.last.episodes / max(1e-9, top.last.seconds)) / top.load
         error, ramp = max(goal.tolerance / 2, 2 * top.last.noise), top.load / max(1, top.last.episodes)
         most = max(top.load, _most(bracket) - 1)
         return cls(passing * each, likely * each, low * each / (1 + error), most * each * (1 + error + ramp))

@@ -122,7 +122,7 @@ def drawn(cases: Sequence[Case], spec: QuestionOptions, source: str) -> Cases:
 def generate(name: str, spec: QuestionOptions, make: Callable[[Draw], Case]) -> Cases:
     """A case depends only on the seed, its difficulty and its number, so a smaller suite lies within a larger."""
     levels = [spec.difficulty] if spec.difficulty else DIFFICULTIES
-    strains = stress.strains(spec.stress, name, ("typos", "distractors", "context"))
+    strains = stress.stress_levels(spec.stress, name, ("typos", "distractors", "context"))
 
     def at_each_strain(index: int) -> list[Case]:
         number, level = divmod(index, len(levels))

@@ -15,7 +15,7 @@ from infermeter.spec.parts import GradedOptions, QuestionOptions
 from infermeter.tasks.generating import generate
 from infermeter.tasks.grading.replies import before_follow_up
 from infermeter.tasks.questions import Questions
-from infermeter.tasks.stress import StressLevel, strains
+from infermeter.tasks.stress import StressLevel, stress_levels
 from infermeter.tasks.task import Item, ReplyText
 from infermeter.workloads.files import Row
 
@@ -43,7 +43,7 @@ def generated(
     for option, why in refused.items():
         if getattr(spec, option):
             raise InfermeterError(f"--task {name} makes its questions from --seed, and takes no {flag(option)}. {why}")
-    levels, count = strains(spec.stress, name, stresses), spec.subset or usual
+    levels, count = stress_levels(spec.stress, name, stresses), spec.subset or usual
     items = generate(name, count, lambda number: [make(number, strain) for strain in levels])
     questions = Questions(dict(enumerate(items)), len(items), f"seed {spec.seed}", "")
     return replace(questions, sha256=questions.fingerprint())

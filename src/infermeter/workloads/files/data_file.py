@@ -26,6 +26,7 @@ from infermeter.workloads.files.text import FENCE, Text, read_lines
 from infermeter.workloads.files.workbook import read_workbook
 
 _FORMATS = "JSONL, JSON, CSV, TSV, Excel (.xlsx), Parquet or plain text (.txt), gzipped or not"
+TABLE_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx", ".parquet")
 _OTHER_FORMATS = {
     rb"\xd0\xcf\x11\xe0": "an old or password-protected Excel or Word file",
     rb"%PDF-": "a PDF",

@@ -74,7 +74,7 @@ class Row:
         """With the values of a workbook's cells in place of what they show: in these columns, or in all."""
         if not self.cells:
             return self
-        chosen = {name: self.cells[name] for name in columns or self.cells if name in self.cells}
+        chosen = {name: self.cells[name] for name in columns or self.fields if name in self.cells}
         raw = {name: cell.value for name, cell in chosen.items() if cell.value is not None}
         cells = {name: replace(cell, fault=None) if name in raw else cell for name, cell in self.cells.items()}
         return replace(self, fields=self.fields | raw, cells=cells)
@@ -183,13 +183,13 @@ class Row:
         """An object in a column, as a row of its own."""
         return Row(f"{self.where}, '{name}'", self.mapping(name))
 
-    def unpacked(self, *names: str) -> Any:
+    def unpacked(self, *names: str, longest: float = _LONGEST_LITERAL) -> Any:
         """What a text holds as JSON or as a Python literal. Any other value is as stored."""
         value = self.value(*names)
         try:
             return json.loads(value) if isinstance(value, str) else value
         except (ValueError, RecursionError):
-            if len(value) > _LONGEST_LITERAL or _lacks_commas(value):
+            if len(value) > longest or _lacks_commas(value):
                 return value
         try:
             return ast.literal_eval(value.strip())  # As pandas writes a list to CSV.

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from infermeter.decisions.tracking.peers import aiperf, guidellm, vllm
-from infermeter.decisions.tracking.peers.common import TheirResult, text_of
+from infermeter.decisions.tracking.peers.common import ImportedResult, text_of
 from infermeter.errors import InfermeterError
 from infermeter.render.text import printable
 
@@ -19,14 +19,14 @@ _KNOWN = "vllm bench serve --save-result, aiperf's profile_export_aiperf.json or
 _SPACE = re.compile(r"\s*")
 
 
-def read(path: Path) -> list[TheirResult]:
+def read(path: Path) -> list[ImportedResult]:
     """Every result in the file. A folder stands for the one such file that aiperf or guidellm left in it."""
     if path.is_dir():
         usual = [path / name for name in (aiperf.FILE, guidellm.FILE) if (path / name).is_file()]
         if len(usual) != 1:
             raise InfermeterError(f"{path} is a folder. Name the file: that of {_KNOWN}.")
         path = usual[0]
-    results: list[TheirResult] = []
+    results: list[ImportedResult] = []
     for value in _objects(path):
         if not (reader := next((tool for tool in _READERS if tool.knows(value)), None)):
             hint = f"It has aiperf's requests: name the {aiperf.FILE} beside it." if aiperf.is_request(value) else ""
@@ -55,7 +55,7 @@ def _objects(path: Path) -> Iterator[dict[str, Any]]:
         yield from (item if isinstance(item, dict) else {} for item in (value if isinstance(value, list) else [value]))
 
 
-def _requests_agree(read: TheirResult) -> bool:
+def _requests_agree(read: ImportedResult) -> bool:
     """Not if they are a sample, or were left by an earlier run."""
     run, ok = read.run, [request for request in read.requests if request.ok]
     if not ok or len(ok) != run.requests.ok or len(read.requests) - len(ok) != run.requests.failed:

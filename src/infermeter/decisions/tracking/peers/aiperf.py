@@ -6,8 +6,8 @@ from typing import Any, Final
 
 import msgspec
 
-from infermeter.decisions.tracking.peers.common import Amount, Count, TheirResult, figures, outcomes, text_of
-from infermeter.decisions.tracking.summary import TheirRequest, TheirRun
+from infermeter.decisions.tracking.peers.common import Amount, Count, ImportedResult, figures, outcomes, text_of
+from infermeter.decisions.tracking.summary import ImportedRequest, ImportedRun
 from infermeter.model.figures import STATISTICS
 from infermeter.render.setup import load_in_words
 
@@ -102,7 +102,7 @@ def is_request(value: dict[str, Any]) -> bool:
     return isinstance(about := value.get("metadata"), dict) and "request_start_ns" in about
 
 
-def read(value: dict[str, Any], path: Path) -> list[TheirResult]:
+def read(value: dict[str, Any], path: Path) -> list[ImportedResult]:
     def metric(name: str) -> _Metric | None:
         return msgspec.convert(value[name], _Metric) if value.get(name) else None
 
@@ -120,7 +120,7 @@ def read(value: dict[str, Any], path: Path) -> list[TheirResult]:
     }
     ok, failed = (round(_in(metric(name), "requests") or 0) for name in ("request_count", "error_request_count"))
     config, duration_ms = result.input_config, _ms(metric("benchmark_duration"), "mean")
-    run = TheirRun(
+    run = ImportedRun(
         tool=TOOL,
         version=result.aiperf_version,
         created=result.start_time.isoformat(timespec="seconds") if result.start_time else None,
@@ -138,7 +138,7 @@ def read(value: dict[str, Any], path: Path) -> list[TheirResult]:
         arrivals = _ARRIVALS.get(phase.type, "") + (f", burstiness {phase.smoothness:g}" if phase.smoothness else "")
         run.rate, run.concurrency = phase.rate, phase.concurrency
         run.load = load_in_words(phase.rate, arrivals, phase.concurrency)
-    return [TheirResult(run, _requests(path.with_name(path.stem.removesuffix("_aiperf") + ".jsonl")))]
+    return [ImportedResult(run, _requests(path.with_name(path.stem.removesuffix("_aiperf") + ".jsonl")))]
 
 
 def _is_level(phase: _Phase) -> bool:
@@ -160,14 +160,14 @@ def _ms(metric: _Metric | None, way: str) -> float | None:
     return float(amount * _IN_MS[metric.unit])
 
 
-def _requests(path: Path) -> list[TheirRequest]:
+def _requests(path: Path) -> list[ImportedRequest]:
     """A file that was cut short is as good as none."""
     try:
         lines = msgspec.json.Decoder(_RequestLine).decode_lines(text_of(path)) if path.is_file() else []
     except msgspec.DecodeError:
         return []
     return [
-        TheirRequest(
+        ImportedRequest(
             line.metadata.request_start_ns / 1e9,
             not line.error,
             _ms(line.metrics.time_to_first_token, "value"),

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import msgspec
 
-from infermeter.decisions.tracking.summary import TheirRequest, TheirRun
+from infermeter.decisions.tracking.summary import ImportedRequest, ImportedRun
 from infermeter.errors import InfermeterError, reason
 from infermeter.model.figures import Estimate
 from infermeter.model.summary import Outcomes
@@ -21,9 +21,9 @@ Amount = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
 
 
 @dataclass(frozen=True)
-class TheirResult:
-    run: TheirRun
-    requests: list[TheirRequest]
+class ImportedResult:
+    run: ImportedRun
+    requests: list[ImportedRequest]
 
 
 def text_of(path: Path) -> str:

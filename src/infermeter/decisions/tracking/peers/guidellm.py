@@ -6,8 +6,8 @@ from typing import Any, Final
 
 import msgspec
 
-from infermeter.decisions.tracking.peers.common import Amount, Count, TheirResult, figures, outcomes
-from infermeter.decisions.tracking.summary import TheirRequest, TheirRun
+from infermeter.decisions.tracking.peers.common import Amount, Count, ImportedResult, figures, outcomes
+from infermeter.decisions.tracking.summary import ImportedRequest, ImportedRun
 from infermeter.render.setup import load_in_words
 
 TOOL: Final = "guidellm"
@@ -105,15 +105,15 @@ def knows(value: dict[str, Any]) -> bool:
     return isinstance(about := value.get("metadata"), dict) and "guidellm_version" in about
 
 
-def read(value: dict[str, Any], path: Path) -> list[TheirResult]:
+def read(value: dict[str, Any], path: Path) -> list[ImportedResult]:
     report = msgspec.convert(value, _Report)
     return [
-        TheirResult(_run(benchmark, report.metadata.guidellm_version), _requests(benchmark.requests))
+        ImportedResult(_run(benchmark, report.metadata.guidellm_version), _requests(benchmark.requests))
         for benchmark in report.benchmarks
     ]
 
 
-def _run(benchmark: _Benchmark, version: str | None) -> TheirRun:
+def _run(benchmark: _Benchmark, version: str | None) -> ImportedRun:
     metrics, strategy, totals = benchmark.metrics, benchmark.config.strategy, benchmark.metrics.request_totals
     rates = {
         "requests_per_s": metrics.requests_per_second.successful.mean,
@@ -125,7 +125,7 @@ def _run(benchmark: _Benchmark, version: str | None) -> TheirRun:
         **_statistics("tpot_ms", metrics.inter_token_latency_ms),
         **_statistics("e2e_ms", metrics.request_latency, 1e3),
     }
-    run = TheirRun(
+    run = ImportedRun(
         tool=TOOL,
         version=version,
         created=datetime.fromtimestamp(benchmark.start_time, UTC).isoformat(timespec="seconds"),
@@ -155,9 +155,9 @@ def _statistics(name: str, times: _ByStatus | None, scale: float = 1) -> dict[st
     return {f"{name}.{statistic}": scale * value for statistic, value in values.items()}
 
 
-def _requests(requests: _Requests) -> list[TheirRequest]:
+def _requests(requests: _Requests) -> list[ImportedRequest]:
     return [
-        TheirRequest(
+        ImportedRequest(
             request.request_start_time,
             ok,
             request.time_to_first_token_ms,

@@ -7,8 +7,8 @@ from typing import Any, Final, Literal
 
 import msgspec
 
-from infermeter.decisions.tracking.peers.common import Amount, Count, TheirResult, figures, outcomes
-from infermeter.decisions.tracking.summary import TheirRequest, TheirRun
+from infermeter.decisions.tracking.peers.common import Amount, Count, ImportedResult, figures, outcomes
+from infermeter.decisions.tracking.summary import ImportedRequest, ImportedRun
 from infermeter.model.figures import ratio
 from infermeter.render.setup import load_in_words
 
@@ -49,7 +49,7 @@ def knows(value: dict[str, Any]) -> bool:
     return {"model_id", "completed", "request_throughput"} <= value.keys()
 
 
-def read(value: dict[str, Any], path: Path) -> list[TheirResult]:
+def read(value: dict[str, Any], path: Path) -> list[ImportedResult]:
     result = msgspec.convert(value, _Result)
     times = {
         f"{ours}.{statistic}": value.get(f"{word}_{theirs}_ms")
@@ -62,7 +62,7 @@ def read(value: dict[str, Any], path: Path) -> list[TheirResult]:
     shape = float(result.burstiness or "inf")
     arrivals = {1: "Poisson", math.inf: "constant"}.get(shape, f"gamma, burstiness {shape:g}")
     failed = max(0, result.num_prompts - result.completed) if result.failed is None else result.failed
-    run = TheirRun(
+    run = ImportedRun(
         tool=TOOL,
         created=result.date and datetime.strptime(result.date, "%Y%m%d-%H%M%S").isoformat(),
         label=result.label,
@@ -78,14 +78,14 @@ def read(value: dict[str, Any], path: Path) -> list[TheirResult]:
         output_length=ratio(result.total_output_tokens, result.completed),
         figures=figures(rates, msgspec.convert(times, dict[str, float | None])),
     )
-    return [TheirResult(run, _requests(result))]
+    return [ImportedResult(run, _requests(result))]
 
 
-def _requests(result: _Result) -> list[TheirRequest]:
+def _requests(result: _Result) -> list[ImportedRequest]:
     latencies = result.latencies or [ttft + sum(gaps) for ttft, gaps in zip(result.ttfts, result.itls, strict=False)]
     columns = (result.start_times, result.errors, result.ttfts, latencies, result.input_lens, result.output_lens)
     # One that failed has no output, though it may have no error either.
     return [
-        TheirRequest(start, not error and written > 0, 1e3 * ttft or None, 1e3 * latency, read, written)
+        ImportedRequest(start, not error and written > 0, 1e3 * ttft or None, 1e3 * latency, read, written)
         for start, error, ttft, latency, read, written in zip(*columns, strict=False)
     ]

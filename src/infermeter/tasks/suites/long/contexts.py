@@ -17,7 +17,7 @@ from infermeter.model.episode import Sample
 from infermeter.spec.groups.suite import QUESTIONS_PER_CONTEXT
 from infermeter.spec.parts import QuestionOptions
 from infermeter.tasks.questions import Questions
-from infermeter.tasks.stress import StressLevel, strains
+from infermeter.tasks.stress import StressLevel, stress_levels
 from infermeter.tasks.suites import making
 from infermeter.tasks.suites.deferred import Deferred
 from infermeter.tasks.task import Grade, GradedTask, Item, ReplyText
@@ -176,7 +176,7 @@ class LongSuite:
         self, spec: QuestionOptions, salt: int, items: Mapping[int, Item], tokenizer: Tokenizer | None
     ) -> Iterator[tuple[int, tuple[str, int]]]:
         """Each context opens with a mark of its own, so that only its later questions can find it in a cache."""
-        levels, counter = strains(spec.stress, self.name, self.stresses), _TokenCounter(tokenizer, self.separator)
+        levels, counter = stress_levels(spec.stress, self.name, self.stresses), _TokenCounter(tokenizer, self.separator)
         by_context = defaultdict[tuple[int, int], list[int]](list)
         for index, item in items.items():
             by_context[Key.of(item).context, index % len(levels)].append(index)

@@ -11,7 +11,7 @@ import numpy as np
 from infermeter.errors import InfermeterError
 from infermeter.spec.parts import GradedOptions, QuestionOptions
 from infermeter.tasks.questions import Questions, load_questions
-from infermeter.tasks.stress import SIGNAL_TO_NOISE_DB, StressLevel, strains
+from infermeter.tasks.stress import SIGNAL_TO_NOISE_DB, StressLevel, stress_levels
 from infermeter.tasks.suites import making
 from infermeter.tasks.suites.speech import sound
 from infermeter.tasks.suites.speech.asian_numbers import spelt_as_in
@@ -81,7 +81,7 @@ def _item(text: str, audio: Part, seconds: float | None, category: str | None) -
 
 
 def _recorded(spec: QuestionOptions) -> Questions:
-    levels = strains(spec.stress, NAME, _STRESSES)
+    levels = stress_levels(spec.stress, NAME, _STRESSES)
     read = partial(_read, MediaReader(spec.dataset), bool(spec.stress))
     questions = load_questions(replace(TASK, generate=None, read=read), spec)
     if not spec.stress:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import msgspec
 from infermeter.store.folder import RESUMED_BY_OUT
 from infermeter.studies import output
 
+SUITE_FILE, INTERRUPTED = "suite.json", "interrupted"
 _LEVELS = 3
 _NOT_OURS = ("node_modules", "site-packages", "__pycache__")
 
@@ -49,4 +51,11 @@ def _inside(path: Path) -> list[Path]:
             names = [entry.name for entry in entries if entry.is_dir()]
     except OSError:
         return []
-    return [path / name for name in sorted(names) if not name.startswith(".") and name not in _NOT_OURS]
+    inside = (path / name for name in sorted(names) if not name.startswith(".") and name not in _NOT_OURS)
+    return [inner for inner in inside if not _was_set_aside(inner)]
+
+
+def _was_set_aside(path: Path) -> bool:
+    """A study has made such a run again."""
+    of_suite = path.name == INTERRUPTED and (path.parent / SUITE_FILE).exists()
+    return of_suite or bool(re.search(r"\.unfinished-\d+$", path.name))

@@ -179,7 +179,7 @@ BY_SUBJECT: dict[str, list[Kind]] = {
         Kind("client_behind",
              "Send lag adds over 10 ms and over 10% to the mean latency, or to a percentile that the run has enough "
              "requests for.",
-             effect="Limits include the lag.",
+             effect="Limits include the lag. One that is missed only by a large lag is unproven.",
              remedy="Add `--workers`, or use an idle machine."),
         Kind("slow_connections", "The same, because requests waited for a connection to open.",
              effect="Limits include the wait.",

@@ -20,8 +20,8 @@ from infermeter.tasks import figures, findings
 from infermeter.tasks.agents.calculator import calculate
 from infermeter.tasks.agents.catalog import find_suite
 from infermeter.tasks.agents.protocols import NativeCalls, TextCalls
+from infermeter.tasks.agents.tool_executor import ToolExecutor
 from infermeter.tasks.agents.tools import AskedCall, Refused, from_function
-from infermeter.tasks.agents.workbench import Workbench
 from infermeter.tasks.details import TaskDetails
 from infermeter.tasks.scores import Grading, Score
 
@@ -149,7 +149,7 @@ def test_an_injected_failure_does_not_hide_a_bad_call():
     def add(amount: int):
         return amount
 
-    bench = Workbench(SimpleNamespace(tools={"add": from_function(add)}), (0, 0), failure_share=1)
+    bench = ToolExecutor(SimpleNamespace(tools={"add": from_function(add)}), (0, 0), failure_share=1)
     calls = [AskedCall("add", arguments, "") for arguments in ({"amount": "many"}, {"amount": 1})]
     assert [called.outcome for called in bench.run(calls, 0, "seed")] == ["invalid", "injected"]
 

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import signal
 from pathlib import Path
 
 import openpyxl
@@ -11,11 +12,13 @@ from support import cli, findings, run, write_jsonl
 from support.answering import asked, graded_run, says
 from support.callers import adder, agent, run_agent
 from support.deciding import command, decided, stored_run
+from support.mock_server import HANG
 from support.responses import DONE, END, STREAM_HEAD, delta, stream, usage
 from support.watching import once, write_watch
 
 from infermeter import runner, workloads
 from infermeter.errors import InfermeterError
+from infermeter.runner import stretch
 from infermeter.spec import Spec
 from infermeter.studies.capacity import backlog, reading, search
 
@@ -175,3 +178,37 @@ def test_addresses_of_images_with_no_comma_between_them_are_not_joined():
     Path("i.csv").write_text("prompt,images\nHi,['http://127.0.0.1/1.png' 'http://127.0.0.1/2.png']\n")
     with pytest.raises(InfermeterError, match=r"line 2.*commas"):
         first_request(dataset="i.csv")
+
+
+def test_an_interrupt_while_a_point_is_written_stops_the_sweep(mock, monkeypatch):
+    def interrupted(*args, write=stretch.write_results):
+        signal.raise_signal(signal.SIGINT)
+        return write(*args)
+
+    monkeypatch.setattr(stretch, "write_results", interrupted)
+    done = cli("sweep", "--url", mock().url, *SHORT, "--requests", 2, "--concurrency", "1,2", "--json")
+    assert done.returncode == 130 and len(json.loads(done.stdout)["points"]) == 1
+
+
+@pytest.mark.parametrize(("flags", "status"), [((), 0), (("--requests", 10), 1)])
+def test_speculation_sends_enough_for_its_limit_or_says_what_is_missing(mock, flags, status):
+    sides = ("--baseline", mock().url, "--candidate", mock().url, "--concurrency", 1)
+    done = cli("speculation", *sides, *SHORT, "--slo", "e2e.p90<=60s", *flags)
+    assert (done.returncode, "needs 44 requests" in " ".join(done.stdout.split())) == (status, bool(status))
+
+
+def test_an_agent_that_gives_up_a_call_has_the_same_score_in_a_comparison(mock):
+    source = """
+        host, _, prefix = os.environ["OPENAI_BASE_URL"].removeprefix("http://").partition("/")
+        with socket.create_connection(tuple(host.split(":"))) as s:
+            body = json.dumps({"model": "m", "messages": [{"role": "user", "content": "hang"}]}).encode()
+            head = f"POST /{prefix}/chat/completions HTTP/1.1"
+            s.sendall(f"{head}\\r\\nContent-Length: {len(body)}\\r\\n\\r\\n".encode() + body)
+            time.sleep(0.2)
+        print(talk(prompt))
+    """
+    server = mock(lambda request: [HANG] if asked(request) == "hang" else adder(request, wrong=()))
+    summary = run_agent(server, agent(source), "--grader", "number", "--concurrency", 4)
+    [board] = decided("leaderboard", "out")["boards"]
+    assert (summary["requests"]["cancelled"], summary["quality"]["passed"]) == (4, 4)
+    assert board["systems"][0]["figures"]["success_rate"]["value"] == 1

@@ -162,6 +162,8 @@ def test_the_gate_is_judged_only_on_the_whole_sample(mock):
 
     quick = cli(*command, "--quick")
     assert (quick.returncode, json.loads(quick.stdout)["verdict"]["result"]) == (0, "unproven")
+    repeated = graded_run(server, task="edge-agentic", dataset="data", subset=5, requests=995, concurrency=8).summary
+    assert (repeated["edge_agentic"]["samples"], repeated["verdict"]["result"]) == (5, "unproven")
     missed = cli(*command, "--quick", "--subset", 995, "--concurrency", 8)
     assert (missed.returncode, json.loads(missed.stdout)["verdict"]["result"]) == (1, "fail")
     assert "only the accuracy gate" in cli(*command, "--mode", "performance").stderr

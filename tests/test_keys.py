@@ -140,7 +140,14 @@ def test_a_path_with_no_key_is_kept(url):
 
 @pytest.mark.parametrize(
     ("letters", "length"),
-    [(ascii_letters + digits + "-_", 21), (ascii_letters + digits, 16), (ascii_letters, 24), ("0123456789abcdef", 32)],
+    [
+        (ascii_letters + digits + "-_", 21),
+        (ascii_letters + digits, 16),
+        (ascii_letters, 24),
+        ("0123456789abcdef", 32),
+        (ascii_letters[:26], 24),
+        (digits, 24),
+    ],
 )
 def test_nearly_every_random_part_of_a_path_is_withheld(letters, length):
     random = Random(0)
@@ -166,6 +173,15 @@ def test_a_judge_that_is_given_again_for_its_key_keeps_its_price(mock):
     assert "Replace REDACTED in --judge-url" in cli("score", "o").stderr
     assert cli("score", "o", "--judge-url", judge).returncode == 0
     assert json.loads(Path("o/manifest.json").read_text())["spec"]["judge_price"] == "input=1,output=2"
+
+
+def test_a_key_in_groups_is_withheld():
+    assert "YOP28" not in redaction.redact_url("https://h/gw/AHAQ9-YOP28-CBLNP-K1QTH-FSEIZ/v1")
+
+
+def test_an_address_that_is_given_as_a_file_is_not_repeated():
+    done = cli("run", "http://127.0.0.1:1/a0123456789abcdef/v1")
+    assert done.returncode == 2 and "give --url" in done.stderr and "0123456789" not in done.stderr
 
 
 def test_a_key_in_the_path_is_sent_and_must_be_given_again(mock):

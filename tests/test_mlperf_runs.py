@@ -147,6 +147,12 @@ def test_slow_tokens_miss_interactives_limit(vllm, driver):
     assert result["estimated_words_per_minute"]["p50"] == pytest.approx(48_000 / result["tpot_ms"]["p50"])
 
 
+def test_a_limit_of_the_users_that_fails_leads_the_report(vllm):
+    flags = ["--url", vllm(lambda request: reply("One two")).url, "--dataset", write_table("d.json", news(8))]
+    done = cli("mlperf", "run", "llama3.1-8b", "--quick", "--max-memory", "1MB", *flags)
+    assert done.returncode == 1 and done.stdout.split()[0] == "FAIL:"
+
+
 def test_a_quick_run_says_what_it_is(vllm, shared):
     server = vllm(lambda request: reply("One two", prompt_tokens_details={"cached_tokens": 3}), model="<b>mine-7b")
     flags = ["--url", server.url, "--dataset", write_table("d.json", news(8)), "--api-key", "sk-secret-1234"]

@@ -302,6 +302,13 @@ def test_recordings_get_a_word_error_rate_and_a_real_time_factor(transcriber, sh
     assert [row["word_error_rate"]["value"] for row in result.summary["transcription"]["levels"]] == [0, 1, 1, 1, 1]
 
 
+def test_the_word_error_rate_reads_numbers_as_the_grader_does(transcriber):
+    Path("a.wav").write_bytes(sound.as_wav(np.zeros(sound.RATE)))
+    data = write_jsonl("a.jsonl", [{"file": "a.wav", "text": "我有二十五个苹果"}])
+    summary = transcriber(lambda clip: "我有25个苹果", dataset=data)[0].summary
+    assert (summary["transcription"]["errors"], summary["quality"]["metrics"]["word_accuracy"]["value"]) == (0, 1)
+
+
 def test_a_clip_of_unknown_length_has_no_real_time_factor(transcriber):
     Path("a.mp3").write_bytes(b"ID3" + bytes(99))
     data = write_jsonl("a.jsonl", [{"audio": "a.mp3", "text": "yes"}])

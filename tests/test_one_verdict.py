@@ -6,26 +6,13 @@ from pathlib import Path
 import pytest
 from support import cli, findings, run, write_jsonl
 from support.answering import asked, graded_run
-from support.deciding import command, decided, stored_run
+from support.deciding import card, command, decided, stored_run, with_doubt
 from support.records import record, summary_of
 from support.responses import DONE, END, STREAM_HEAD, delta, usage
 
 from infermeter.errors import InfermeterError
-from infermeter.model.finding import Doubt, Finding
 from infermeter.spec import Spec
-from infermeter.store.folder import RunFolder, write_json
-
-
-def card(text, *runs):
-    Path("card.yaml").write_text(text)
-    return decided("scorecard", "card.yaml", *runs, "--out", "card")
-
-
-def with_doubt(name, kind="cache_hits", metric="speed"):
-    summary = RunFolder(name).read_summary()
-    summary.findings.append(Finding(kind, "warning", "", "", doubt=Doubt([metric], "of a cache")))
-    write_json(RunFolder(name).summary, summary)
-    return name
+from infermeter.store.folder import RunFolder
 
 
 @pytest.mark.parametrize(
@@ -116,17 +103,19 @@ def test_the_ramps_do_not_widen_the_interval_of_equal_tasks(mock):
     assert task["figures"]["usd_per_task"]["high"] < 1.6 * task["figures"]["usd_per_task"]["value"]
 
 
-@pytest.mark.parametrize(("questions_too", "severity"), [(False, "info"), (True, "warning")])
-def test_a_system_prompt_that_is_warm_already_is_no_stale_cache(mock, questions_too, severity):
+@pytest.mark.parametrize(("seen_before", "severity"), [(0, "info"), (10, "warning"), (30, "warning")])
+def test_a_system_prompt_that_is_warm_already_is_no_stale_cache_and_hides_none(mock, seen_before, severity):
     system = "Answer with care. " * 900
 
     def script(request):
         read = 4000 + len(asked(request)) // 4
-        counts = usage(read, 1, prompt_tokens_details={"cached_tokens": read - 1 if questions_too else 4000})
+        counts = usage(
+            read, 1, prompt_tokens_details={"cached_tokens": read - 1 if request.number < seen_before else 4000}
+        )
         return [STREAM_HEAD + delta("4") + delta(finish="stop") + counts + DONE + END]
 
     rows = [
-        {"system": system, "question": f"{n} is what part of the sum of these? " * 2, "answer": "4"} for n in range(30)
+        {"system": system, "question": f"{n} is what part of the sum of these? " * 20, "answer": "4"} for n in range(30)
     ]
     summary = run(mock(script), dataset=write_jsonl("q.jsonl", rows), grader="number", requests=30).summary
     assert findings(summary)["cache_hits"]["severity"] == severity

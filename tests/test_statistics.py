@@ -82,7 +82,9 @@ def test_a_value_on_the_limit_is_within_it():
 
 
 def test_the_verdict_counts_from_due():
-    assert verdict([record(n, lag=450) for n in range(50)], "ttft.p90<=500ms")["result"] == "fail"
+    [check] = verdict([record(n, lag=450) for n in range(50)], "ttft.p90<=500ms")["checks"]
+    assert (check["observed_ms"], check["result"]) == (550, "unproven") and "client" in check["doubt"]
+    assert verdict([record(n, lag=100, ttft=450) for n in range(50)], "ttft.p90<=500ms")["result"] == "fail"
 
 
 @pytest.mark.parametrize("metric", ["ttft", "tpot", "e2e"])

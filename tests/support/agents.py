@@ -13,8 +13,8 @@ from random import Random
 
 from infermeter.spec import Spec
 from infermeter.tasks.agents.catalog import find_suite
+from infermeter.tasks.agents.tool_executor import ToolExecutor
 from infermeter.tasks.agents.tools import AskedCall
-from infermeter.tasks.agents.workbench import Workbench
 from support.answering import says
 
 
@@ -85,7 +85,7 @@ def play(agent, task, **options):
     suite = find_suite(task)
     for case in suite.cases(Spec.parse({"url": "unused", "task": task, **options})).by_index.values():
         world, made = suite.open(case), []
-        bench, acting = Workbench(world, (0, 0), 0), agent(*(m["content"] for m in case.messages), case.tools)
+        bench, acting = ToolExecutor(world, (0, 0), 0), agent(*(m["content"] for m in case.messages), case.tools)
         try:
             calls = next(acting)
             while True:

@@ -11,6 +11,7 @@ from click.testing import CliRunner
 
 from infermeter.analysis.columns import with_derived
 from infermeter.cli import commands
+from infermeter.model.finding import Doubt, Finding
 from infermeter.model.manifest import Manifest, Outcome, ServerInfo, WorkloadInfo
 from infermeter.model.prices import Rates, Tariff
 from infermeter.model.summary.spending import Energy
@@ -85,6 +86,18 @@ def _scores(records, right):
         passed = own.status == "ok" and bool(right(own.sample))
         outcome = "passed" if passed else "wrong"
         yield Score(request_id=own.request_id, sample=own.sample, outcome=outcome, score=float(passed), passed=passed)
+
+
+def card(text, *runs):
+    Path("card.yaml").write_text(text)
+    return decided("scorecard", "card.yaml", *runs, "--out", "card")
+
+
+def with_doubt(name, kind="cache_hits", metric="speed"):
+    summary = RunFolder(name).read_summary()
+    summary.findings.append(Finding(kind, "warning", "", "", doubt=Doubt([metric], "of a cache")))
+    write_json(RunFolder(name).summary, summary)
+    return name
 
 
 def below(count):

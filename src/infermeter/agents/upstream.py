@@ -96,7 +96,7 @@ class Upstream:
         body.pop("stream_options", None)
         if stream and call.api in ("chat", "completions"):
             body["stream_options"] = {"include_usage": True}
-        if route in dialect.ignore_eos_routes if ignore_eos is None else ignore_eos:
+        if dialect.ignores_eos(route, body, ignore_eos, fixed_output=True):
             body["ignore_eos"] = True
         return call.with_body(body)
 

@@ -26,6 +26,14 @@ Reader = Callable[[Sequence[str]], Iterable[pa.Table]]
 SET_ASIDE_FIELDS = ("warmup", "status", "error")
 
 
+def unanswered(requests: Columns, manifest: Manifest) -> Mask:
+    """A graded reply that spent its limit on hidden reasoning, or an agent's silence, is a matter for the score."""
+    workload = manifest.workload
+    empty = requests.ok & (requests["chunks"] == 0) & (workload.kind != "task" and not workload.driven_by)
+    lost: Mask = requests.failed | empty | (requests.stuck & (not Spec.of(manifest).offline))
+    return lost
+
+
 @dataclass(frozen=True)
 class Analysis:
     manifest: Manifest
@@ -77,17 +85,12 @@ class Analysis:
     @property
     def failed_share(self) -> float | None:
         """A user who hangs up may leave before a failure, so the share among the others counts if it is higher."""
-        unanswered, patient = self.unanswered, ~self.columns.impatient
-        return max((float(mask.mean()) for mask in (unanswered, unanswered[patient]) if len(mask)), default=None)
+        lost, patient = self.unanswered, ~self.columns.impatient
+        return max((float(mask.mean()) for mask in (lost, lost[patient]) if len(mask)), default=None)
 
     @property
     def unanswered(self) -> Mask:
-        """A graded reply that spent its limit on hidden reasoning, or an agent's silence, is a matter for the score."""
-        columns = self.columns
-        workload = self.manifest.workload
-        empty = columns.ok & (columns["chunks"] == 0) & (workload.kind != "task" and not workload.driven_by)
-        unanswered: Mask = columns.failed | empty | (columns.stuck & (not self.spec.offline))
-        return unanswered
+        return unanswered(self.columns, self.manifest)
 
     @property
     def outage_share(self) -> float:

@@ -26,6 +26,7 @@ _SPEAKS_FOR_ITSELF, _LONG_ENOUGH = 1000, 60
 # Of the share of slow requests that the limit allows.
 _MOST_PREDICTED = 0.8
 _FEWEST_LOADED = 10
+_OF_LIMIT = 0.25
 _TO_BE_SURE, _MOST_LONGER = 2, 10
 # In standard deviations.
 _BEYOND_CHANCE = 2.5
@@ -105,6 +106,9 @@ def check_limit(analysis: Analysis, limit: PercentileLimit) -> Check:
         return check
     if manifest.workload.probe:
         return check
+    if check.result == "fail" and missed_by_the_client(columns, limit):
+        check.result, check.doubt = "unproven", "it was over only by the client's own delays (give it an idle core)"
+        return check
     if check.result != "fail" and analysis.stages:
         return _in_each_stage(check, analysis, values, limit)
     if check.result != "fail" and analysis.spec.rate:
@@ -123,6 +127,15 @@ def check_limit(analysis: Analysis, limit: PercentileLimit) -> Check:
     if check.result == "pass" and (analysis.spec.concurrency or 1) > 1 and steady.is_sustained(manifest):
         _leave_out_the_ramps(check, analysis, values, limit)
     return check
+
+
+def missed_by_the_client(columns: Columns, limit: PercentileLimit) -> bool:
+    """Of a limit that was missed. Near the server's own limit any delay would tip it, so only a large one is blamed."""
+    if isinstance(limit, Limit) and not limit.metric.is_wait:
+        return False
+    lag_ms = np.nan_to_num(columns.client_lag_ms)
+    without = known(judged_values(columns, limit) - lag_ms * (lag_ms > _OF_LIMIT * limit.value))
+    return check_values(without, limit).result != "fail"
 
 
 def _in_each_stage(check: Check, analysis: Analysis, values: Floats, limit: PercentileLimit) -> Check:

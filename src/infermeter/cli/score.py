@@ -7,6 +7,9 @@ import click
 
 from infermeter.cli import common
 from infermeter.errors import InfermeterError
+from infermeter.model import metrics
+from infermeter.model.metric import Ratio
+from infermeter.model.verdict import Check, judge
 from infermeter.spec import Role, flag
 from infermeter.spec.groups.task import TaskOptions
 from infermeter.spec.options import canonical
@@ -19,7 +22,8 @@ Examples:
   infermeter score runs/latest --min-score 99% --reference runs/baseline
   infermeter score --task gsm8k --dataset test.jsonl --outputs answers.jsonl --out graded
 
-Exit status: 0 done; 1 --min-score was not met or over 1% of the replies got no grade; 2 could not grade.
+Exit status: 0 done; 1 a gate that rests on the grades was not met, or over 1% of the replies got none;
+2 could not grade.
 """
 _HELP = {
     "dataset": "The questions and right answers. Default: those of the run, or the task's on the hub.",
@@ -62,7 +66,6 @@ def command(
     if outputs and not options.keys() & {"task", "grader"}:
         raise InfermeterError("Name what --outputs answers: --task NAME, or --dataset FILE and --grader NAME.")
 
-    from infermeter.model.verdict import judge
     from infermeter.render.progress import Progress
     from infermeter.runner.results import rebuild, write_results
     from infermeter.store.folder import RunFolder
@@ -82,5 +85,11 @@ def command(
     else:
         results = rebuild(grade_outputs(str(outputs), options, say))
     common.show_results(results, as_json)
-    checks = [check for check in results.summary.checks if check.metric == "ungraded" or check.rests_on(["quality"])]
+    checks = [check for check in results.summary.checks if _rests_on_grades(check)]
     return 0 if judge(checks).result == "pass" else common.GATE_NOT_MET
+
+
+def _rests_on_grades(check: Check) -> bool:
+    metric = metrics.named(check.metric)
+    counts_passes = isinstance(metric, Ratio) and "passes" in (metric.top, metric.bottom)
+    return counts_passes or check.metric == "ungraded" or check.rests_on(["quality"])

@@ -5,12 +5,13 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from infermeter.analysis import per_task
 from infermeter.analysis.columns import Floats
 from infermeter.analysis.statistics import scores
 from infermeter.analysis.statistics.errors import Error, Ints, between_repeats, by_cluster, clustered, wilson
 from infermeter.analysis.statistics.skew import FEWEST, on_log_scale, upper_margin
 from infermeter.decisions.figures import FIGURES, Figure, Value
-from infermeter.decisions.kept import kept
+from infermeter.decisions.memoized import memoized
 from infermeter.decisions.rows import Rows
 from infermeter.decisions.runs import Entry
 from infermeter.model import metrics
@@ -48,7 +49,18 @@ def estimate(entry: Entry, figure: Figure) -> Estimate | None:
         if (unmet := float(rows["unmet_wait_ms"].mean()) / value.value) > _MOST_UNMET:
             return Estimate(value.value)
         up = math.log(math.exp(min(up, WIDEST_LOG)) + unmet)
+    if figure.is_per_pass:  # Repeats of the same questions make the pass rate no surer.
+        if not (of_tasks := _by_questions(value.value, rows, figure)):
+            return Estimate(value.value)
+        down, up = max(down, math.log(value.value / of_tasks.low)), max(up, math.log(of_tasks.high / value.value))
     return on_log_scale(value.value, down, up) or Estimate(value.value)
+
+
+def _by_questions(value: float, rows: Rows, figure: Figure) -> Estimate | None:
+    """The interval that a single run's summary has."""
+    problem = np.unique(rows.cluster, return_inverse=True)[1]
+    tried, passed = (by_cluster(each, rows.cluster) for each in (1.0 - np.isnan(rows["passed"]), rows["passes"]))
+    return per_task.interval(value, rows[figure.metric.name], per_task.Tasks(problem, tried, passed))
 
 
 def _own_error(value: Value, figure: Figure, rows: Rows) -> Error | None:
@@ -61,7 +73,7 @@ def error_of(influence: Floats, clusters: Ints | None, figure: Figure, rows: Row
     return clustered(influence, clusters, in_time=figure.in_time, most_alike=_ALIKE_OFFLINE if is_burst else math.inf)
 
 
-@kept
+@memoized
 def _is_offline(rows: Rows) -> bool:
     return bool(rows["offline"].all())
 

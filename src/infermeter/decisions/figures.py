@@ -8,7 +8,7 @@ import numpy as np
 
 from infermeter.analysis.columns import Floats
 from infermeter.analysis.statistics.percentiles import PERCENTILES, rank
-from infermeter.decisions.kept import kept
+from infermeter.decisions.memoized import memoized
 from infermeter.decisions.rows import Rows
 from infermeter.model import metrics
 from infermeter.model.figures import Estimate
@@ -87,9 +87,12 @@ class Figure:
     @property
     def grows_with_length(self) -> bool:
         """Whether shorter replies make it look better."""
-        metric = self.metric
-        is_for_each = isinstance(metric, Ratio) and not self.token_power
-        return is_for_each or metric in (metrics.TIME_TO_COMPLETION, metrics.TASK_TIME, metrics.E2E)
+        return self.is_whole_time or (isinstance(self.metric, Ratio) and not self.token_power)
+
+    @property
+    def is_whole_time(self) -> bool:
+        """Whether only a reply that ended has it."""
+        return self.metric in (metrics.TIME_TO_COMPLETION, metrics.TASK_TIME, metrics.E2E)
 
     @property
     def is_throughput(self) -> bool:
@@ -109,7 +112,7 @@ class Figure:
         return self.metric.alike == "in time"
 
 
-@kept
+@memoized
 def _value(rows: Rows, figure: Figure) -> Value | None:
     if isinstance(metric := figure.metric, Ratio):
         return ratio_of_sums(rows[metric.name], rows[metric.bottom])

@@ -6,7 +6,7 @@ import numpy as np
 
 from infermeter.analysis.columns import Floats, known
 from infermeter.decisions.figures import Figure
-from infermeter.decisions.kept import kept
+from infermeter.decisions.memoized import memoized
 from infermeter.decisions.rows import Rows, is_paced
 from infermeter.decisions.runs import Entry
 from infermeter.model import metrics
@@ -28,14 +28,14 @@ def between_runs(figure: Figure, a: Entry, b: Entry) -> float:
     return error * (1 + magnified * (_owed_to_load(a.rows, figure) + _owed_to_load(b.rows, figure)) / 2)
 
 
-@kept
+@memoized
 def _room(entry: Entry) -> float:
     """The least share of the server that the load may have left unused."""
     used = max(float(entry.rows["occupancy"].mean()), _over_quickest(entry.rows["tpot_ms"]))
     return _LEAST_ROOM if entry.is_overloaded else max(_LEAST_ROOM, 1 - used)
 
 
-@kept
+@memoized
 def _owed_to_load(rows: Rows, figure: Figure) -> float:
     """The share of a time that a request would be spared if it had the server to itself."""
     metric, waits, whole = figure.metric, known(rows["ttft_ms"]), known(rows["e2e_ms"])

@@ -22,7 +22,7 @@ from infermeter.analysis.statistics.skew import FEWEST
 from infermeter.decisions import noise, setups
 from infermeter.decisions.estimates import WIDEST_LOG, clusters_of, error_of, floor_of, logs_of, widest
 from infermeter.decisions.figures import Figure, Value
-from infermeter.decisions.kept import kept
+from infermeter.decisions.memoized import memoized
 from infermeter.decisions.rows import Rows
 from infermeter.decisions.runs import QUEUED, Entry, Measured
 from infermeter.decisions.work import Work
@@ -89,7 +89,7 @@ class Difference:
         return self.absolute().mapped(lambda end: end / self.a) if self.a else None
 
 
-class _Pulls(NamedTuple):
+class _ClusterInfluence(NamedTuple):
     """How far each of one side's clusters moves a figure, and the error that follows."""
 
     clusters: Ints
@@ -139,8 +139,10 @@ class Pair:
             return doubt
         if figure.family != "quality" and _may_be_cached_by(entry, other):
             return Doubt([], "the server had just seen these prompts, and does not count cache hits")
+        lead = difference.size * (1 if (entry is self.b) == figure.higher_is_better else -1)
+        if figure.is_graded and difference.error and 0 < -lead - difference.error.margin <= entry.cut_off_share:
+            return Doubt([], "the answers that the run cut off count as wrong", either_way=True)
         for share, why in self._less_work(figure, entry, other):
-            lead = difference.size * (1 if (entry is self.b) == figure.higher_is_better else -1)
             leads_by_more = (
                 share and difference.error and difference.is_ratio and lead - difference.error.margin > -math.log(share)
             )
@@ -173,7 +175,7 @@ class Pair:
         fair = [kind for kind in shared if EQUAL_WORK < alike[kind] < 1 / EQUAL_WORK]
         return fair + ["queue_unsettled"] * (self.a.has(*QUEUED) and self.b.has(*QUEUED))
 
-    @kept
+    @memoized
     def _difference(self, figure: Figure) -> Difference | None:
         a, b = self.a.value(figure, self.rows[0], self.b), self.b.value(figure, self.rows[1], self.a)
         if not (a and b) or (self.unshared and figure.metric in _OF_EQUAL_WORK):
@@ -215,7 +217,7 @@ class Pair:
     def _by_rounds(self, figure: Figure) -> bool:
         return self.in_rounds and figure.in_time and len(self.a.runs) >= _FEWEST_ROUNDS
 
-    def _clustered(self, a: _Pulls, b: _Pulls, figure: Figure) -> Error | None:
+    def _clustered(self, a: _ClusterInfluence, b: _ClusterInfluence, figure: Figure) -> Error | None:
         apart, timed = a.error and b.error and a.error.joined(b.error), figure.in_time
         if not (apart and self._is_paired(figure)):
             return apart
@@ -242,7 +244,7 @@ def _with_common_items(a: Entry, b: Entry) -> list[tuple[list[Rows], Rows]]:
     return [_numbered(entry, *map(source_of, entry.runs)) for entry in (a, b)]
 
 
-@kept
+@memoized
 def _numbered(entry: Entry, *sources: int) -> tuple[list[Rows], Rows]:
     each = [run.rows for run in entry.runs]
     if not any(sources):
@@ -254,27 +256,27 @@ def _numbered(entry: Entry, *sources: int) -> tuple[list[Rows], Rows]:
     return each, Rows.joined(each)
 
 
-@kept
+@memoized
 def _items(rows: Rows) -> Ints:
     return np.unique(rows.item)
 
 
-@kept
+@memoized
 def _order(rows: Rows) -> bytes:
     return bytes(rows.item[np.diff(rows.episode, prepend=-1) != 0].data)
 
 
-@kept
+@memoized
 def _cluster_count(rows: Rows) -> int:
     return len(np.unique(rows.cluster))
 
 
-@kept
-def _pulls(rows: Rows, figure: Figure, as_ratio: bool) -> _Pulls:
+@memoized
+def _pulls(rows: Rows, figure: Figure, as_ratio: bool) -> _ClusterInfluence:
     value, clusters = figure.of(rows), clusters_of(rows, figure)
     assert value
     sums = by_cluster(value.influence / value.value if as_ratio else value.influence, clusters)
-    return _Pulls(np.unique(clusters), sums, error_of(sums, None, figure, rows))
+    return _ClusterInfluence(np.unique(clusters), sums, error_of(sums, None, figure, rows))
 
 
 def _apart(numbers: Ints, source: int) -> Ints:

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from infermeter.analysis import amounts, columns
+from infermeter.analysis.analysis import unanswered
 from infermeter.analysis.columns import Columns, Floats, Mask
 from infermeter.analysis.per_task import as_if_steady
 from infermeter.analysis.queueing import Slots
@@ -34,7 +35,6 @@ class Rows:
     # The same for items that are one observation: a question at each level of a stress, and those on one context.
     cluster: Ints
     # Each per-request metric, and each column and amount that the other metrics name. Times count from due.
-    # Under "judged NAME", a request that failed has the worst value, as a limit sees it.
     values: Mapping[str, Floats]
 
     def __len__(self) -> int:
@@ -71,7 +71,7 @@ class Rows:
 def read_rows(folder: RunFolder, manifest: Manifest, summary: Summary) -> Rows:
     table = shares.with_shares(folder, tables.read_table(folder.requests, columns.FIELDS))
     if folder.scores.exists():
-        table = tables.joined(table, folder.scores, ["score", "passed"])
+        table = tables.joined(table, folder.scores, ["score", "passed", "outcome"])
     table = table.sort_by([("episode", "ascending"), ("turn", "ascending")])
     return rows_of(table, manifest, summary)
 
@@ -83,10 +83,10 @@ def rows_of(table: pa.Table, manifest: Manifest, summary: Summary) -> Rows:
         requests[n] if n in table.column_names else np.full(len(table), np.nan)
         for n in ("passed", "score", "characters")
     )
-    if summary.quality and manifest.outcome.stopped == "finished":  # As in its summary.
-        score = np.where(requests.cancelled & np.isnan(score), 0, score)
-        passed = np.where(requests.cancelled & np.isnan(passed) & (summary.quality.passed is not None), 0, passed)
-    times = TaskTimes.of(requests, requests.failed)
+    if summary.quality and summary.quality.cancelled and manifest.outcome.stopped == "finished":  # As in its summary.
+        cut_off = requests.where("outcome", "cancelled")
+        score, passed = np.where(cut_off, 0, score), np.where(cut_off & (summary.quality.passed is not None), 0, passed)
+    times = TaskTimes.of(requests, lost := unanswered(requests, manifest))
     # As in the run's own summary, an agent that gives up early has not completed its task.
     is_checked = summary.agent and not np.isnan(passed).all()
     answered = times.ended & ~times.failed & ~requests.impatient
@@ -100,7 +100,6 @@ def rows_of(table: pa.Table, manifest: Manifest, summary: Summary) -> Rows:
             usd = as_if_steady(usd, requests, window.from_s, window.to_s)
     values = {
         **{metric.name: requests.from_due(metric) for metric in metrics.of_kind(PerRequest)},
-        **{f"judged {m.name}": _judged(requests, m) for m in metrics.of_kind(PerRequest)},
         **amounts.of_requests(requests),
         "seconds": _shares(taken, summary.duration_s),
         "joules": _shares(joules, summary.energy.joules if summary.energy else None),
@@ -113,10 +112,10 @@ def rows_of(table: pa.Table, manifest: Manifest, summary: Summary) -> Rows:
         "output_tokens": np.where(requests.ok, requests["output_tokens"], np.nan),
         # Only where the text is all that its tokens count.
         "characters": np.where(requests.ok & is_text & (characters > 0), characters, np.nan),
-        "answered": np.where(requests.cancelled, np.nan, requests.ok),
+        "answered": np.where(requests.cancelled & ~lost, np.nan, ~lost),
         metrics.TIME_TO_COMPLETION.column: np.where(completed, times.ms, np.nan),
         metrics.TASK_TIME.column: np.where(times.ended if summary.agent else answered, times.ms, np.nan),
-        f"judged {metrics.TASK_TIME.name}": np.where(requests.impatient, np.nan, times.judged),
+        "outlasted": _outlasted(requests).astype(float),
     }
     values["gpu_seconds"] = values["seconds"] * (spec.gpus or np.nan)
     for ratio in metrics.of_kind(Ratio):
@@ -128,9 +127,11 @@ def rows_of(table: pa.Table, manifest: Manifest, summary: Summary) -> Rows:
     return Rows(episode, items, items // spec.samples_alike(manifest.workload.about.task), values)
 
 
-def _judged(requests: Columns, metric: PerRequest) -> Floats:
-    """Of users who hang up, only the quick replies end, which would favour the slower system."""
-    return np.where(requests.impatient, np.nan, requests.evaluate(metric.judged, from_due=True))
+def _outlasted(requests: Columns) -> Mask:
+    """Those that the run cut off when they had taken longer than any that ended."""
+    taken = requests["ended_ns"] - requests["due_ns"]
+    longer: Mask = requests.cut_off & (taken > taken[requests.ok].max(initial=0))
+    return longer
 
 
 def is_paced(manifest: Manifest) -> bool:

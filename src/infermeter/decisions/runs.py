@@ -5,26 +5,28 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import msgspec
 
+from infermeter.analysis.analysis import Analysis
 from infermeter.decisions import folders, setups
 from infermeter.decisions.figures import Figure, Value
-from infermeter.decisions.kept import kept
+from infermeter.decisions.memoized import memoized
 from infermeter.decisions.replies import Replies
 from infermeter.decisions.rows import Rows, is_paced, read_rows
 from infermeter.errors import InfermeterError
 from infermeter.model import metrics
 from infermeter.model.finding import Doubt, Finding
 from infermeter.model.manifest import Manifest
-from infermeter.model.summary import Summary
+from infermeter.model.summary import MOST_FAILED_SHARE, Summary
 from infermeter.model.verdict import doubt_on_metric
 from infermeter.render.text import percent
 from infermeter.runner.results import current_summary, ensure_results
 from infermeter.spec import Spec
 from infermeter.spec.options import without_secrets
+from infermeter.store import tables
 from infermeter.store.folder import RunFolder
 from infermeter.store.versions import read_json
 from infermeter.studies import output
@@ -32,6 +34,7 @@ from infermeter.studies import output
 QUEUED = ("queue_growing", "queue_unsettled")
 # One of many repeats may have these by chance, so they count only if most do.
 _BY_LUCK = (*QUEUED, "no_steady_part", "slowing")
+DROPPED = "requests_resent"
 _MANY_CUT_OFF = 0.1
 
 
@@ -49,6 +52,10 @@ class Measured:
     def called(self) -> str:
         """Its system's name, before anything is added to tell it from others."""
         return self.system or Spec.of(self.manifest).name or self.manifest.server.model
+
+    @cached_property
+    def analysis(self) -> Analysis:
+        return Analysis.of(self.manifest, partial(tables.read_batches, self.folder.requests))
 
     @cached_property
     def replies(self) -> Replies:
@@ -120,7 +127,7 @@ class Entry:
     def has_ungraded(self) -> bool:
         return any(run.summary.ungraded for run in self.runs)
 
-    @kept
+    @memoized
     def has(self, *kinds: str) -> bool:
         """Whether most of its runs have one of those findings, with a doubt."""
         count = sum(
@@ -144,21 +151,36 @@ class Entry:
         return f"did not answer {percent(max(lost, errors.total()) / sent)} of requests{cause}"
 
     @property
-    def cut_off(self) -> str | None:
-        """As a clause, if its runs ended with so many answers under way that they say little of the score."""
+    def cut_off_share(self) -> float:
+        """Of its answers, those that were under way when its runs ended."""
         graded = [quality for run in self.runs if (quality := run.summary.quality)]
         cut, done = sum(quality.cancelled for quality in graded), sum(quality.attempted for quality in graded)
-        is_many = cut > _MANY_CUT_OFF * (cut + done)
-        return f"the run cut off {percent(cut / (cut + done), 0)} of the answers" if is_many else None
+        return cut / max(1, cut + done)
 
-    @kept
+    @property
+    def cut_off(self) -> str | None:
+        """As a clause, if those are so many that they say little of the score."""
+        share = self.cut_off_share
+        return f"the run cut off {percent(share, 0)} of the answers" if share > _MANY_CUT_OFF else None
+
+    @property
+    def _many_ungraded(self) -> str | None:
+        graded = [quality for run in self.runs if (quality := run.summary.quality) and quality.too_many_ungraded]
+        return f"{sum(quality.ungraded for quality in graded):,} answers have no grade" if graded else None
+
+    @memoized
     def doubt(self, figure: Figure, *excused: str) -> Doubt | None:
         """What makes that figure unreliable in its runs, apart from the `excused` kinds of finding."""
-        if figure.is_graded and self.cut_off:
-            return Doubt([], self.cut_off, either_way=True)
+        if figure.is_graded and (why := self.cut_off or self._many_ungraded):
+            return Doubt([], why, either_way=True)
         excused += tuple(kind for kind in _BY_LUCK if not self.has(kind))
         findings = [finding for finding in self.findings if finding.kind not in excused]
-        return doubt_on_metric(figure.metric.name, findings)
+        doubt = doubt_on_metric(figure.metric.name, findings)
+        if figure.metric is metrics.ANSWERED_SHARE:
+            return doubt or doubt_on_metric(metrics.FAILED_SHARE.name, findings)
+        if not doubt and figure.is_whole_time and self.rows["outlasted"].mean() > MOST_FAILED_SHARE:
+            return Doubt([], "its slowest replies were cut off")
+        return doubt
 
     @cached_property
     def rows(self) -> Rows:

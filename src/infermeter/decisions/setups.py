@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Protocol
 
-from infermeter.decisions.kept import kept
+from infermeter.decisions.memoized import memoized
 from infermeter.model.figures import Part
 from infermeter.model.manifest import Manifest
 from infermeter.model.summary import Summary
@@ -60,7 +60,7 @@ def _routing(run: Summarised) -> Facts:
     return _facts({"query": query or None, "rows asking": models or None})
 
 
-@kept
+@memoized
 def workload(run: Summarised) -> Facts:
     """Equal for two runs only if they were asked the same and graded alike."""
     info, spec, quality = run.manifest.workload, run.manifest.spec, run.summary.quality

@@ -5,7 +5,7 @@ from typing import Self
 
 from infermeter.analysis.columns import known
 from infermeter.decisions.figures import ratio_of_sums
-from infermeter.decisions.kept import kept
+from infermeter.decisions.memoized import memoized
 from infermeter.decisions.rows import Rows
 
 # Counts that are closer than this are of one tokenizer.
@@ -31,7 +31,7 @@ class Work:
         return cls(size, written * size, read * size)
 
 
-@kept
+@memoized
 def _mean(rows: Rows, name: str) -> float | None:
     return float(values.mean()) if len(values := known(rows[name])) else None
 
@@ -48,7 +48,7 @@ def _size_ratio(a: Rows, b: Rows) -> float:
     return ratio if abs(ratio - 1) > max(_ALIKE, _BEYOND_CHANCE * (one[1] + other[1]) ** 0.5) else 1
 
 
-@kept
+@memoized
 def _token_size(rows: Rows) -> tuple[float, float] | None:
     """In characters, with its relative variance."""
     both = (rows["characters"] > 0) & (rows["output_tokens"] > 0)

@@ -111,7 +111,8 @@ declare(_quality("score", "Score", "score", "the mean partial score", "score", a
 declare(_quality(
     "answered_success_rate", "Success rate if answered", "share", "tasks passed / tasks in which no request failed",
     "passed_if_answered", alike="by question"))
-declare(_quality("answered_share", "Requests answered", "share", "requests that did not fail", "answered"))
+ANSWERED_SHARE = declare(_quality(
+    "answered_share", "Requests answered", "share", "requests that did not fail", "answered"))
 TIME_TO_COMPLETION = declare(PerTask(
     "time_to_completion_ms", "Time to completion", "ms",
     "from when a task was due to its end; for an agent, if it passed",
@@ -174,7 +175,8 @@ REQUEST_RATE = declare(Ratio(
 PASS_RATE = declare(Ratio(
     "passed_per_s", "Correct work", "tasks/s", "tasks passed a second, sustained",
     "passes", "seconds", higher_is_better=True, part="quality",
-    detail="It is absent if a judge left some ungraded, or if the task has only partial scores."))
+    detail="It is absent if a judge left some ungraded, or if the task has only partial scores. Its interval is "
+    "that of the success rate."))
 TOKEN_RATE = declare(Ratio(
     "output_tokens_per_s", "Output tokens/s", "tokens/s", "output tokens a second, of all users, sustained",
     "tokens", "seconds", short_label="Tokens/s", higher_is_better=True, compared=_ALWAYS, swept=_ALWAYS,

@@ -50,9 +50,10 @@ def _verdict_in_words(summary: Summary) -> Headline:
     if not result:
         hung_up = f", and {summary.hung_up:,} hung up on" * bool(summary.hung_up)
         return Headline("DONE", "plain", f"{requests.ok:,} {of_all} answered{hung_up}. No limits were set.")
-    if judged := summary.mlperf:
-        return Headline(judged.result, TONES[result], judged.statement)
     deciding = [check for check in summary.checks if check.result == result]
+    # A limit of the user's own may decide against a run that keeps MLPerf's rules.
+    if (judged := summary.mlperf) and (result == "pass" or any(check.rule for check in deciding)):
+        return Headline(judged.result, TONES[result], judged.statement)
     if result == "fail":
         return Headline("FAIL", "bad", _why_failed(summary, deciding, of_all))
     if result == "unproven" and (doubt := next((check.doubt for check in deciding if check.doubt), None)):

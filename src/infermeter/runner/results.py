@@ -80,6 +80,8 @@ class Results:
     manifest: Manifest
     summary: Summary
     sections: list[Section]
+    # Whether a signal came too late to stop the run, and should stop what follows it.
+    signalled: bool = False
 
 
 def rebuild(folder: RunFolder) -> Results:

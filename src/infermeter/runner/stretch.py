@@ -1,6 +1,7 @@
 """One unbroken stretch of load, into a folder that is ready for it, and then the results."""
 
 import contextlib
+import dataclasses
 import shlex
 import time
 from collections.abc import Callable
@@ -102,7 +103,7 @@ class Stretch:
             raise type(ended)(f"{ended}\nThe run so far is in {folder.path}.")
         if problem:
             raise InfermeterError(problem)
-        return results
+        return dataclasses.replace(results, signalled=self._signals.received)
 
     def conclude(self, write_failure: OSError | None = None) -> Results:
         folder, manifest, graded = self._folder, self._manifest, self._ready.graded

@@ -10,6 +10,7 @@ from infermeter.errors import did_you_mean
 from infermeter.redaction import REDACTED, redact_url
 from infermeter.spec import values
 from infermeter.spec.meter_kinds import BOUNDARIES, ENERGY_UNITS, KINDS, POWER_UNITS, installed_kinds, kind_of
+from infermeter.spec.values import as_list
 
 # Settings are taken from the end, so that a command or a URL may hold commas of its own.
 _LAST_SETTING = re.compile(r",\s*([a-z_]+)=((?:[^,{}]|\{[^{}]*\})*)$")
@@ -131,7 +132,7 @@ def selector(written: str) -> tuple[str, dict[str, str]]:
 
 def parse_meters(value: Any) -> tuple[MeterSource, ...]:
     sources: list[MeterSource] = []
-    for item in value if isinstance(value, list | tuple) else [value]:
+    for item in as_list(value):
         source = item if isinstance(item, MeterSource) else MeterSource.parse(item)
         if source not in sources:
             sources.append(source)

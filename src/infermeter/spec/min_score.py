@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Any, Self
 
+from infermeter.spec.values import as_list
+
 
 @dataclass(frozen=True)
 class MinScore:
@@ -27,5 +29,5 @@ class MinScore:
 
 def parse_min_scores(value: Any) -> tuple[MinScore, ...]:
     """From one comma-separated text or a list of them."""
-    texts = value if isinstance(value, list | tuple) else [value]
+    texts = as_list(value)
     return tuple(dict.fromkeys(MinScore.parse(part) for text in texts for part in str(text).split(",")))

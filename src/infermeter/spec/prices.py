@@ -5,6 +5,7 @@ from typing import Any
 
 from infermeter.errors import did_you_mean
 from infermeter.spec import values
+from infermeter.spec.values import as_list
 
 # Dollars per million tokens.
 TOKEN_PRICES = ("input", "cached", "output", "reasoning", "cache_write", "long_cache_write")
@@ -18,7 +19,7 @@ def parse_price(value: Any) -> dict[str, float]:
     """From one comma-separated text, a list of them or a mapping."""
     if isinstance(value, Mapping):
         value = [f"{name}={price}" for name, price in value.items()]
-    texts = value if isinstance(value, list | tuple) else [value]
+    texts = as_list(value)
     prices: dict[str, float] = {}
     for part in (part.strip() for text in texts for part in str(text).split(",") if part.strip()):
         name, equals, price = (word.strip() for word in part.lower().partition("="))

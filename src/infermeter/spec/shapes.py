@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from infermeter.spec import values
 from infermeter.spec.spans import Span
+from infermeter.spec.values import as_list
 
 _NUMBER = r"(\d*\.?\d+(?:e[-+]?\d{1,2})?)"
 _STAGE = re.compile(rf"{_NUMBER}(/s)?(?:-{_NUMBER})?(/s|users?|u)?:(.+)")
@@ -53,7 +54,7 @@ class Stages(tuple[Stage, ...]):
 
     @classmethod
     def parse(cls, value: Any) -> Self:
-        texts = value if isinstance(value, list | tuple) else [value]
+        texts = as_list(value)
         parts = [part for text in texts for part in str(text).split(",") if part.strip()]
         if not 1 <= len(parts) <= _MOST_STAGES:
             raise ValueError(f"must have from 1 to {_MOST_STAGES:,} stages, each {_FORM}")

@@ -11,6 +11,7 @@ from infermeter.model import metrics
 from infermeter.model.metric import Family, Metric, PerRequest, Total
 from infermeter.model.summary import MOST_FAILED_SHARE
 from infermeter.spec import values
+from infermeter.spec.values import as_list
 
 _EXAMPLE = "ttft.p99<=500ms"
 _TERM = re.compile(r"(\w+)(?:\.([\w.]+))?(<=?|≤|>=?|≥)\$?(.+)")
@@ -98,7 +99,7 @@ def parse_slo(value: Any) -> Slo:
     """Limits and gates from one comma-separated text or a list of them."""
     if isinstance(value, Slo):
         return value
-    texts = value if isinstance(value, list | tuple) else [value]
+    texts = as_list(value)
     parts = [part for text in texts for part in str(text).split(",") if part.strip()]
     if texts and not parts:
         raise ValueError(f"is empty; give a limit such as {_EXAMPLE}")

@@ -101,6 +101,8 @@ def reading(path: Path, form: str = _FORM) -> Iterator[tuple[yaml.MappingNode, y
         _check_slips(root, path, set())
         yield root, loader
     except OSError as error:
+        if re.match(r"https?:/|[\w.-]+:\d+(/|$)", str(path)):  # It may hold a key.
+            raise InfermeterError("An address stands where a file is expected. For a server, give --url.") from None
         raise InfermeterError(f"Cannot read the spec {path}: {reason(error)}.") from None
     except yaml.MarkedYAMLError as error:
         raise InfermeterError(f"{path}{_describe(error)}.") from None

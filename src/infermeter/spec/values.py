@@ -8,7 +8,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -69,6 +69,11 @@ def non_negative(value: Any) -> float:
     if (parsed := number(value)) < 0:
         raise ValueError(f"must be 0 or more, not {value!r}")
     return parsed
+
+
+def as_list(value: Any) -> Sequence[Any]:
+    """An option that may be given once or several times."""
+    return value if isinstance(value, list | tuple) else [value]
 
 
 def share(value: Any) -> float:
@@ -201,7 +206,7 @@ def headers(value: Any) -> dict[str, str]:
     if isinstance(value, Mapping):
         value = [f"{name}: {content}" for name, content in value.items()]
     parsed = {}
-    for line in value if isinstance(value, list | tuple) else [value]:
+    for line in as_list(value):
         match = re.fullmatch(r"([^:=]*)[:=](.*)", text(line), re.S)
         if not match or not _HEADER_NAME.fullmatch(name := match[1].strip()):
             raise ValueError("must have the form 'Name: value'")

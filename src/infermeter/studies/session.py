@@ -81,7 +81,7 @@ class Session:
         self._launches: dict[tuple[object, ...], Launch] = {}
         self._data: WorkloadInfo | None = None
         self._models: Sequence[str | None] = (None,)
-        self._stack = contextlib.ExitStack()
+        self._stack, self._signalled = contextlib.ExitStack(), False
         self._undrained: tuple[Spec, float] | None = None
 
     def __enter__(self) -> Self:
@@ -184,6 +184,8 @@ class Session:
         ranked: bool = False,
     ) -> Results:
         """Make one run, in the folder `name`. Raises `Stopped` if it was interrupted or the money is spent."""
+        if self._signalled:
+            raise Stopped("signal")
         if spec.max_cost and self.spent_usd >= spec.max_cost:
             raise Stopped("budget")
         spec = replace(
@@ -217,6 +219,7 @@ class Session:
         if (why := str(results.manifest.outcome.stopped)) in ("signal", "budget"):
             raise Stopped(why)
         self._note_abandoned(spec, results.summary)
+        self._signalled = results.signalled
         return results
 
     def count_earlier_cost(self, depth: int) -> None:

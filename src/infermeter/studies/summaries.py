@@ -5,11 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 
+from infermeter.model import metrics
 from infermeter.model.figures import Part
 from infermeter.model.finding import Finding, some_of, worst_first
 from infermeter.model.manifest import FORMAT_VERSION, WorkloadInfo
 from infermeter.model.summary import Completeness, Summary
 from infermeter.model.verdict import Check, Result, Verdict, decide
+from infermeter.render.wording import describe_check
 
 # Why a study stopped, to follow "because".
 STOP_CAUSES = {"signal": "it was interrupted", "budget": "--max-cost was spent", "error": "of an error"}
@@ -60,6 +62,19 @@ def at_best(results: Sequence[Result | None], what: str) -> Iterator[Check]:
         result = decide(missed=set(results) == {"fail"}, shown="pass" in results)
         said = {"pass": "A {} met", "fail": "No {} met", "unproven": "No {} was shown to meet"}[result]
         yield Check(rule="limits", result=result, description=f"{said.format(what)} the limits")
+
+
+def why_unproven(summary: Summary) -> str | None:
+    """A doubt comes first, since more requests would not settle it."""
+    if not (checks := [check for check in summary.checks if check.result == "unproven"]):
+        return None
+    if doubt := next((check.doubt for check in checks if check.doubt), None):
+        return doubt
+    short = [check for check in checks if check.requests and (check.requests_needed or 0) > check.requests]
+    if neediest := max(short, key=lambda check: check.requests_needed or 0, default=None):
+        what = "gaps" if metrics.named(neediest.metric) is metrics.CHUNK_GAP else "requests"
+        return f"needs {neediest.requests_needed:,} {what}"
+    return describe_check(checks[0])
 
 
 def gathered(summaries: Mapping[str, Summary], skip: Sequence[str] = ()) -> Iterator[Finding]:

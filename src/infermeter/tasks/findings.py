@@ -14,13 +14,12 @@ from infermeter.spec.groups.task import CUSTOM_TASK
 from infermeter.spec.parts import GradedOptions
 from infermeter.tasks.catalog import is_public
 from infermeter.tasks.details import TaskDetails
-from infermeter.tasks.gates import Reference
+from infermeter.tasks.gates import graded_by
 from infermeter.tasks.scores import Grading, Score
 from infermeter.wire.apis import APIS
 
 # Above this share of the replies, a cause other than being wrong has moved the score.
 _NOTABLE_SHARE = 0.05
-MOST_UNGRADED_SHARE = 0.01
 _PLAY_AGAIN = "repeat the run, or use infermeter resume if the task itself is unchanged"
 
 
@@ -92,7 +91,7 @@ def _about_ungraded(quality: Quality, scores: Sequence[Score], words: Words, aga
         [(note, _)] = Counter(score.note or "" for score in scores if score.outcome == "ungraded").most_common(1)
         yield Finding(
             "answers_ungraded",
-            "error" if ungraded > MOST_UNGRADED_SHARE * quality.attempted else "warning",
+            "error" if quality.too_many_ungraded else "warning",
             f"{words.count(ungraded)} {'has' if ungraded == 1 else 'have'} no grade, through no fault of the model, "
             f"and the score leaves that out. Most often: {' '.join(note.split())[:200].rstrip('.')}.",
             f"Put that right, then {again}.",
@@ -107,20 +106,15 @@ def _about_grading(quality: Quality, details: TaskDetails, grading: Grading, wor
         yield Finding("generated_letter", "info", grading.caveat, "Compare it only with runs of this task.")
     if not (reference := details.reference):
         return
-    theirs = (reference.fingerprint, reference.questions, _graded_by(reference))
-    if theirs != (details.questions_sha256, quality.questions, _graded_by(grading)):
+    theirs = (reference.fingerprint, reference.questions, graded_by(reference))
+    if theirs != (details.questions_sha256, quality.questions, graded_by(grading)):
         yield Finding(
             "reference_differs",
             "warning",
             f"The reference did not have the same {words.question}s and rule: {reference.questions:,} by "
-            f"{_graded_by(reference)} there, {quality.questions:,} by {_graded_by(grading)} here.",
+            f"{graded_by(reference)} there, {quality.questions:,} by {graded_by(grading)} here.",
             "Make both runs with the same data, --subset, --seed and --requests, and grade them alike.",
         )
-
-
-def _graded_by(grading: Grading | Reference) -> str:
-    judge = f" of {grading.judge}" if grading.judge else ""
-    return grading.rule + judge + (f" with the pass mark {grading.pass_mark:g}" if grading.pass_mark else "")
 
 
 def _about_questions(quality: Quality, details: TaskDetails, spec: GradedOptions, words: Words) -> Iterator[Finding]:

@@ -8,7 +8,7 @@ from functools import partial
 
 import msgspec
 
-from infermeter.analysis.statistics.errors import of_paired
+from infermeter.analysis.statistics.errors import of_paired, wilson
 from infermeter.errors import InfermeterError, did_you_mean
 from infermeter.model.figures import Estimate
 from infermeter.model.verdict import Check, decide, misses
@@ -41,11 +41,18 @@ def read_reference(written: str | None, task: TaskInfo) -> Reference | None:
         return None
     folder = RunFolder(written)
     fingerprint = folder.read_manifest().workload.about.questions_sha256
-    quality = folder.read_summary().quality
+    quality = (summary := folder.read_summary()).quality
     if not quality or not quality.metrics:
         raise InfermeterError(f"The reference {folder.path} has no scores. Give a run of a graded task.")
     if quality.task != task.name:
         raise InfermeterError(f"The reference {folder.path} is a run of {quality.task}, not of {task.name}.")
+    faults = {
+        "did not finish": summary.status != "complete",
+        "had too many failed requests": summary.too_many_failed,
+        "has too many answers with no grade": quality.too_many_ungraded,
+    }
+    if fault := next((said for said, is_so in faults.items() if is_so), None):
+        raise InfermeterError(f"The reference {folder.path} {fault}, so its score sets no bar. Make it again.")
     values = {name: estimate.value for name, estimate in quality.metrics.items()}
     judge, pass_mark = quality.judge, quality.pass_mark
     each = by_question(*read_scores(folder)) if quality.questions <= _MOST_PAIRED and folder.scores.exists() else {}
@@ -114,7 +121,7 @@ def judge(
         figures.metrics(grading, version, grading.partial_metrics, tries, sampling.alike)
         for version in (scores, at_worst, at_best)
     )
-    checks = []
+    checks, is_unlike = [], reference and graded_by(reference) != graded_by(grading)
     for gate in gates:
         for name in _metrics_of(gate, grading, shared=reference is not None):
             base = (_reference_value(reference, name) or 0.0) if reference else 1.0
@@ -123,25 +130,34 @@ def judge(
             margin = estimate.value - estimate.low
             if reference and sampling.as_reference and name in reference.by_question:
                 ours = by_question(grading, at_worst).get(name, {})
-                margin = min(margin, paired_margin(ours, reference.by_question[name], gate.value, sampling.alike))
+                paired = paired_margin(ours, reference.by_question[name], gate.value, sampling.alike)
+                margin = paired if math.isfinite(paired) else margin
             # No interval reaches 100%, so that can only mean each of these questions.
             if sampling.whole_set or (sampling.whole_file and gate.value == 1 and not reference):
                 margin = 0
-            result = decide(
-                missed=under(most[name].value if name in most else 1), shown=not under(estimate.value - margin)
-            )
+            if reference and not sampling.as_reference:  # Its own draw of questions may have lowered the bar.
+                margin = math.hypot(margin, gate.value * (wilson(base, reference.questions)[1] - base))
+            missed, shown = under(most[name].value if name in most else 1), not under(estimate.value - margin)
+            result = "unproven" if is_unlike else decide(missed=missed, shown=shown)
             value = observed[name].value if name in observed else None
             of = f", which is {gate.value * 100:g}% of {base:.2%} in {reference.run}" if reference else ""
             check = Check(
                 slo=f"{name}>={limit:.6g}", metric=name, limit=limit, observed=value, result=result,
                 description=_describe(name, value, limit, of),
             )  # fmt: skip
-            if result == "unproven":
+            if is_unlike:
+                check.doubt = "the reference was graded another way (grade both alike with infermeter score)"
+            elif result == "unproven":
                 check.doubt = (
                     _why_open(scores) if under(estimate.value) else _why_unsure(estimate.value, margin, limit, scores)
                 )
             checks.append(check)
     return checks
+
+
+def graded_by(grading: Grading | Reference) -> str:
+    judge = f" of {grading.judge}" if grading.judge else ""
+    return grading.rule + judge + (f" with the pass mark {grading.pass_mark:g}" if grading.pass_mark else "")
 
 
 def paired_margin(ours: Mapping[str, float], theirs: Mapping[str, float], share: float, alike: int) -> float:

@@ -81,11 +81,13 @@ class Grader:
         with StopSignals() as signals:
             progress = _Progress(say, answered, signals)
             for batch in tables.in_blocks(whole, lambda attempt: len(attempt.text), _BLOCKS):
-                scores += self._mark(batch, items, progress)
+                scores += self._grade_batch(batch, items, progress)
                 progress.earlier += sum(attempt.status == "ok" for attempt in batch)
         return Graded(self._grading(), scores, progress.interrupted)
 
-    def _mark(self, attempts: Sequence[Attempt], items: Mapping[int, Item], progress: "_Progress") -> list[Score]:
+    def _grade_batch(
+        self, attempts: Sequence[Attempt], items: Mapping[int, Item], progress: "_Progress"
+    ) -> list[Score]:
         replies = {index: reply for index, attempt in enumerate(attempts) if (reply := _reply_in(attempt))}
         pairs, indices = [(items[attempts[index].sample], reply) for index, reply in replies.items()], list(replies)
         grades: dict[int, Grade | NoResult] = dict.fromkeys(indices, NoResult("grading was interrupted"))

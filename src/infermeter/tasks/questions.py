@@ -52,7 +52,9 @@ def choose_examples(task: GradedTask, spec: QuestionOptions, questions: Question
     """The same examples for each question of a category, except that no question is its own example."""
     if not spec.shots:
         return {}
-    drawn = sorted(_example_pool(task, spec, questions).items(), key=lambda entry: _lot(spec.seed, "shot", entry[0]))
+    drawn = sorted(
+        _example_pool(task, spec, questions).items(), key=lambda entry: _sort_key(spec.seed, "shot", entry[0])
+    )
     pool = [item for _, item in drawn if (item.expected if item.worked is None else item.worked)]
     by_category: dict[str | None, list[Item]] = defaultdict(list)
     for item in pool:
@@ -98,11 +100,15 @@ def _load(task: GradedTask, spec: WorkloadOptions, sources: Sequence[str | RowSo
     def read() -> Iterator[tuple[int, Item]]:
         nonlocal available
         for index, row in enumerate(row for file in files for row in file):
-            if item := _checked(task, row, Random(_lot(spec.seed, "row", index))):
+            if item := _checked(task, row, Random(_sort_key(spec.seed, "row", index))):
                 available += 1
                 yield index, item
 
-    drawn = heapq.nsmallest(subset, read(), key=lambda entry: _lot(spec.seed, "subset", entry[0])) if subset else read()
+    drawn = (
+        heapq.nsmallest(subset, read(), key=lambda entry: _sort_key(spec.seed, "subset", entry[0]))
+        if subset
+        else read()
+    )
     items = dict(sorted(drawn, key=lambda entry: entry[0]))
     source = ", ".join(file.name for file in files)
     if not items:
@@ -115,6 +121,6 @@ def _checked(task: GradedTask, row: Row, random: Random) -> Item | None:
     return item
 
 
-def _lot(seed: int, purpose: str, index: int) -> int:
+def _sort_key(seed: int, purpose: str, index: int) -> int:
     """A hash, so that a draw is the same in every version of Python and a smaller subset lies within a larger."""
     return int.from_bytes(hashlib.blake2b(f"{seed} {purpose} {index}".encode(), digest_size=8).digest())

@@ -76,7 +76,8 @@ def _details(folder: RunFolder, manifest: Manifest) -> TaskDetails:
 def _kept_items(folder: RunFolder, task: GradedTask) -> dict[int, Item]:
     items = read_questions(folder)
     if task.name != CUSTOM_TASK:
-        return items
+        # Some folders have only the ends of a long question, and a grader may read all of it.
+        return {} if any(item.question.startswith("\n[...]\n", 1500) for item in items.values()) else items
     # The grader may be a new one, which reads the row in its own way.
     stored = {index: RowKey.of(item).row for index, item in items.items()}
     conventions = Conventions(stored.values)

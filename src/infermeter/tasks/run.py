@@ -33,8 +33,6 @@ from infermeter.workloads import media
 from infermeter.workloads.base import Workloads, passes_of
 from infermeter.workloads.row_fields import EachModel, about_models
 
-_KEPT_CHARACTERS = 3000
-
 
 class TaskRun:
     def __init__(self, spec: GradedOptions, salt: int) -> None:
@@ -174,8 +172,4 @@ def _without_text(score: Score) -> str | None:
 
 
 def _to_keep(task: GradedTask, item: Item) -> Item:
-    """Only a judge reads the question again. For the report, the ends of a long one will do."""
-    question, half = item.question, _KEPT_CHARACTERS // 2
-    if len(question) > _KEPT_CHARACTERS and not task.judged:
-        question = f"{question[:half]}\n[...]\n{question[-half:]}"
-    return msgspec.structs.replace(item, question=question, worked=None, media=[], key=None if task.bulky else item.key)
+    return msgspec.structs.replace(item, worked=None, media=[], key=None if task.bulky else item.key)

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from infermeter.wire.constraints import has_grammar
+
 
 @dataclass(frozen=True)
 class Dialect:
@@ -22,6 +24,11 @@ class Dialect:
     keeps_streams_alive: bool = True
     # A hosted service's API, if it is not OpenAI's chat.
     api: str | None = None
+
+    def ignores_eos(self, route: str, body: Mapping[str, object], given: bool | None, *, fixed_output: bool) -> bool:
+        """Whether to send `ignore_eos`."""
+        usual = fixed_output and route in self.ignore_eos_routes and not has_grammar(body)
+        return (usual if given is None else given) and route not in self.deaf_routes
 
 
 _CHAT = "/chat/completions"

@@ -15,7 +15,6 @@ from infermeter.spec.parts import ClientOptions
 from infermeter.wire import dialects, identity, models
 from infermeter.wire.apis import APIS, ollama
 from infermeter.wire.apis.base import Api, Settings
-from infermeter.wire.constraints import has_grammar
 from infermeter.wire.contact import Contact, NoResponseError, NotReadyError
 from infermeter.wire.credentials import KEY_VARIABLE, Credentials
 from infermeter.wire.decoding import error_text
@@ -111,10 +110,7 @@ def discover(
         if may_choose and (native_base := _ollama_base(contact, credentials, base)):
             name, api, base = "ollama", APIS["ollama"], native_base
         extra_body = native if name == "ollama" else extra_body
-    ignore_eos = spec.ignore_eos
-    if ignore_eos is None:
-        ignore_eos = fixed_output and api.route in dialect.ignore_eos_routes and not has_grammar(extra_body)
-    ignore_eos = ignore_eos and api.route not in dialect.deaf_routes
+    ignore_eos = dialect.ignores_eos(api.route, extra_body, spec.ignore_eos, fixed_output=fixed_output)
     settings = Settings(model, spec.stream, ignore_eos, spec.temperature, spec.reasoning_effort, dialect)
     address = replace(address, keeps_alive=dialect.keeps_streams_alive or not spec.stream)
     path, query = api.target(base, url.query, model)

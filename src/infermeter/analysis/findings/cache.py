@@ -4,9 +4,10 @@ import numpy as np
 import pyarrow.compute as pc
 
 from infermeter.analysis.analysis import Analysis
+from infermeter.analysis.columns import Floats
 from infermeter.model.cache_check import is_sooner
 from infermeter.model.finding import OF_WORK, Doubt, Finding, counted
-from infermeter.model.manifest import Manifest, WorkloadInfo
+from infermeter.model.manifest import Manifest, Sharing, WorkloadInfo
 from infermeter.model.summary import Summary
 from infermeter.spec import Spec
 
@@ -49,9 +50,9 @@ def _cache_hits(analysis: Analysis, by_server: int | None) -> Finding | None:
         uncached = np.maximum(
             inputs - template.clip(0, _LONGEST_TEMPLATE if is_new else _LONG_TEMPLATE), 0.15 * inputs
         )[first].sum()
-        # The share is of characters, which is less sure as a share of tokens the more is shared.
         warm = shared + (workload.sharing.common_share if workload.sharing else 0)
-        if (inputs - cached)[first].sum() < (0.85 - 0.35 * warm) * (1 - warm) * uncached:
+        is_stale = (inputs - cached)[first].sum() < _least_read(warm) * uncached
+        if is_stale or _beyond_a_common_start(inputs[first], columns["cached_tokens"][first], workload.sharing):
             message += f", though the prompts share only {shared:.0%}. An earlier run or pass left them there."
             return Finding(
                 "cache_hits", "warning", message, _way_out(analysis.manifest), evidence | {"shared": shared}, _CACHED
@@ -61,6 +62,22 @@ def _cache_hits(analysis: Analysis, by_server: int | None) -> Finding | None:
         return Finding("cache_hits", "warning", message, "Compare only with servers that add as much.", evidence)
     message += ", which is about what the prompts and a chat template share."
     return Finding("cache_hits", "info", message, "Compare only with runs that share as much.", evidence)
+
+
+def _least_read(shared: float) -> float:
+    """The share is of characters, which is less sure as a share of tokens the more is shared."""
+    return (0.85 - 0.35 * shared) * (1 - shared)
+
+
+def _beyond_a_common_start(inputs: Floats, cached: Floats, sharing: Sharing | None) -> bool:
+    """The fewest hits give the tokens of a start that all prompts have, so what follows it can be judged alone."""
+    if not (sharing and 0 < (common := sharing.common_share * sharing.episodes) < 1):
+        return False
+    if not (warm := cached > common / 2 * inputs).any():
+        return False
+    rest = (inputs[warm] - np.quantile(cached[warm], 0.1, method="lower")).clip(0)
+    shared = max(0, sharing.share + sharing.common_share - common) / (1 - common)
+    return bool(rest.mean() > _USUAL_TEMPLATE and (inputs - cached)[warm].sum() < _least_read(shared) * rest.sum())
 
 
 def _silent_hits(manifest: Manifest) -> Finding | None:

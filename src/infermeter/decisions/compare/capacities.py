@@ -10,7 +10,7 @@ from infermeter.decisions.compare.gate import CAPACITY, RegressionLimits, not_co
 from infermeter.decisions.compare.summary import Change, Compared, Comparison
 from infermeter.errors import InfermeterError
 from infermeter.model.figures import Estimate
-from infermeter.model.finding import Finding
+from infermeter.model.finding import Doubt, Finding
 from infermeter.model.verdict import doubt_on_metric
 from infermeter.store.folder import RunFolder
 from infermeter.store.versions import read_json
@@ -38,6 +38,10 @@ class StoredSearch:
     @property
     def warnings(self) -> list[str]:
         return [finding.kind for finding in self.summary.findings if finding.severity != "info"]
+
+    @property
+    def is_unproven(self) -> bool:
+        return "limit_unproven" in self.warnings
 
     @property
     def has_first_rules(self) -> bool:
@@ -119,6 +123,8 @@ def _judged(a: StoredSearch, b: StoredSearch) -> Change:
         change=change,
         result="not enough data",
     )
+    if a.is_unproven or b.is_unproven:
+        return judged
     if b_passes >= a_fails or a_passes >= b_fails:
         judged.result = "better" if b_passes >= a_fails else "worse"
     elif change and _is_narrow(a) and _is_narrow(b):
@@ -136,4 +142,7 @@ def _findings_of(a: StoredSearch, b: StoredSearch) -> Iterator[Finding]:
     for search in (a, b):
         if search.warnings:
             message = f"The search {search.name} has findings of its own: {', '.join(search.warnings)}."
-            yield Finding("run_has_findings", "warning", message, f"See {search.path / 'report.html'}.")
+            finding = Finding("run_has_findings", "warning", message, f"See {search.path / 'report.html'}.")
+            if search.is_unproven:
+                finding.doubt = Doubt([CAPACITY], f"the capacity of {search.name} is unproven", either_way=True)
+            yield finding

@@ -11,7 +11,7 @@ from infermeter.decisions.compare.gate import ANSWERED, RegressionLimits
 from infermeter.decisions.compare.summary import Change, Compared, Comparison
 from infermeter.decisions.figures import FIGURES, Figure
 from infermeter.decisions.pairs import Difference, Pair
-from infermeter.decisions.runs import Entry, Measured
+from infermeter.decisions.runs import DROPPED, Entry, Measured
 from infermeter.errors import InfermeterError
 from infermeter.model.figures import Estimate
 from infermeter.model.finding import Finding, counted
@@ -74,7 +74,7 @@ def compare(pair: Pair, limits: RegressionLimits) -> Comparison:
         may_be_worse=_may_be_worse(pair, figures),
         findings=findings,
     )
-    summary.result = "not comparable" if unlike else in_all(summary)
+    summary.result = "not comparable" if unlike else overall_result(summary)
     return summary
 
 
@@ -82,10 +82,10 @@ def _side(entry: Entry) -> Compared:
     return Compared(name=entry.name, folders=entry.folders, unanswered=entry.unanswered, overloaded=entry.is_overloaded)
 
 
-def in_all(summary: Comparison) -> Literal["better", "worse", "mixed", "no difference", "not enough data"]:
+def overall_result(summary: Comparison) -> Literal["better", "worse", "mixed", "no difference", "not enough data"]:
     """A server that cannot keep up is worse, whatever it gains for the few that it serves."""
-    hollow = {(False, True): "better", (True, False): "worse"}.get((summary.a.overloaded, summary.b.overloaded))
-    results = {change.result for change in summary.figures if change.result != hollow or change.family == "quality"}
+    discounted = {(False, True): "better", (True, False): "worse"}.get((summary.a.overloaded, summary.b.overloaded))
+    results = {change.result for change in summary.figures if change.result != discounted or change.family == "quality"}
     if {"better", "worse"} <= results:
         return "mixed"
     if "worse" in results:
@@ -125,7 +125,9 @@ def _is_of_interest(pair: Pair, figure: Figure) -> bool:
         return pair.difference(figure) is not None
     if figure.name == "answered_success_rate":
         return bool(values) and _is_of_interest(pair, FIGURES[ANSWERED])
-    return any(value < 1 for value in values) if figure.name == ANSWERED else bool(values)
+    if figure.name == ANSWERED:
+        return any(value < 1 for value in values) or pair.b.has(DROPPED)
+    return bool(values)
 
 
 def _is_alike(pair: Pair, figure: Figure) -> bool:

@@ -101,7 +101,7 @@ def compare(first: str, second: str, limits: RegressionLimits) -> Comparison:
         setup_differences=setups.differences(a.facts, b.facts),
         findings=findings,
     )
-    summary.result = "not comparable" if unlike else comparison.in_all(summary)
+    summary.result = "not comparable" if unlike else comparison.overall_result(summary)
     return summary
 
 

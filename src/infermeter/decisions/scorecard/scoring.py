@@ -44,6 +44,8 @@ def score(card: Card, measured: Sequence[Measured], others: Sequence[Finding] = 
         systems[name].result = "shortlisted"
     if shortlist:
         summary.reason = _choose(card, tasks, shortlist, systems, summary)
+    elif doubted := [name for name in systems if not judged(name, tasks, card, with_doubts=False).reasons]:
+        summary.reason = f"{doubted[0]} is out only on a doubt ({systems[doubted[0]].reasons[0]}). Repeat that run."
     if (leader := summary.leader) and (doubt := _unproven_target(systems[leader])):
         summary.reason = f"{leader} leads, but {doubt}. Run more tasks."
     elif leader and all(system.result != "tied" for system in systems.values()):
@@ -141,6 +143,9 @@ def _proven_lead(
                 proven[row, column] = min(0, lead[row, column])
                 doubt = doubt or (f"the run of {lost} gave no {figure.in_words}" if lead[row, column] else None)
             if not lead[row, column] or task.weighable(rival, figure) is None or task.weighable(leader, figure) is None:
+                continue
+            if lead[row, column] > 0 and (unlike := task.unlike(leader, rival, figure)):
+                proven[row, column], doubt = 0, doubt or unlike
                 continue
             gap = pair.difference(figure)
             if gap and not (gap.error or gap.doubt) and (floor := floor_of(figure)):

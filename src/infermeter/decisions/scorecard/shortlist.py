@@ -4,22 +4,26 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
+
+from infermeter.analysis import limits
 from infermeter.analysis.columns import known
-from infermeter.analysis.limits import check_values
 from infermeter.analysis.statistics.ranking import LEVEL
 from infermeter.decisions import setups
 from infermeter.decisions.estimates import estimate
 from infermeter.decisions.figures import FIGURES, Figure, quality_of
 from infermeter.decisions.pairs import Pair
-from infermeter.decisions.runs import Entry
+from infermeter.decisions.runs import DROPPED, Entry
 from infermeter.decisions.scorecard.card import Card, CardTask
 from infermeter.decisions.scorecard.summary import Candidate, OnTask
 from infermeter.decisions.work import Work
 from infermeter.errors import InfermeterError
+from infermeter.model import metrics
 from infermeter.model.figures import Estimate, present
-from infermeter.model.verdict import decide, misses, under, worst
+from infermeter.model.metric import PerRequest
+from infermeter.model.verdict import Result, decide, misses, under, worst
 from infermeter.render.text import dollars, percent
-from infermeter.spec.slo import PercentileLimit
+from infermeter.spec.slo import Limit, PercentileLimit
 
 _TARGET_WORDS = {"pass": "met", "fail": "missed", "unproven": "unproven"}
 
@@ -59,6 +63,15 @@ class Contest:
             return bool(entry.prices or entry.manifest.tariff) and not entry.value(FIGURES["usd_per_task"])
         is_metered = figure.family == "energy" and "meter" in entry.manifest.spec
         return is_metered and not entry.value(FIGURES["joules_per_task"])
+
+    def unlike(self, one: str, other: str, figure: Figure) -> str | None:
+        """What else could explain a difference between two systems. A bill by the token is the same at any load."""
+        a, b = self.entries[one], self.entries[other]
+        if a.simulated != b.simulated:
+            return "one of them is simulated"
+        is_free_of_load = figure.is_graded or (figure.family == "cost" and a.cost_basis == b.cost_basis == "tokens")
+        is_alike = is_free_of_load or setups.load(a.runs[0]) == setups.load(b.runs[0])
+        return None if is_alike else f"they ran {self.name} at different loads"
 
     def token_size(self, system: str) -> float:
         return Work.of(self.first.rows, self.entries[system].rows).token_size
@@ -160,11 +173,30 @@ def _verdict(figure: Figure, measured: Estimate | None, limit: float, entry: Ent
     result = decide(
         missed=over(measured.value), shown=not over(measured.far_end(higher_is_better=figure.higher_is_better))
     )
-    # The figure is of the requests that were answered. A limit counts the others too, and has its own test.
-    if (share := figure.percentile) and (values := entry.rows.values.get(f"judged {figure.metric.name}")) is not None:
-        as_limit = PercentileLimit(figure.metric, 1 - share if figure.higher_is_better else share, limit)
-        result = worst([result, check_values(known(values), as_limit).result])
+    if as_limit := _as_limit(figure, limit, entry):
+        # A limit counts the unanswered requests too, and has its own test. Only repeats show how much runs vary.
+        result = worst([_check_limit(entry, as_limit), *[result] * (len(entry.runs) > 1)])
     return _TARGET_WORDS[under(entry.doubt(figure), result)]
+
+
+def _as_limit(figure: Figure, value: float, entry: Entry) -> PercentileLimit | None:
+    """As `--slo` would have it. An agent's time to completion needs the grades, which no limit has."""
+    if not (share := figure.percentile) or (figure.metric is metrics.TIME_TO_COMPLETION and entry.summary.agent):
+        return None
+    share = 1 - share if figure.higher_is_better else share
+    if isinstance(figure.metric, PerRequest):
+        return Limit(figure.metric, share, value)
+    return PercentileLimit(metrics.TASK_TIME, share, value)
+
+
+def _check_limit(entry: Entry, limit: PercentileLimit) -> Result:
+    """Repeats are pooled, and a doubt counts if most of them have one."""
+    checks = [limits.check_limit(run.analysis, limit) for run in entry.runs]
+    if len(checks) == 1:
+        return checks[0].result
+    values = np.concatenate([limits.judged_values(run.analysis.columns, limit) for run in entry.runs])
+    is_doubted = 2 * sum(bool(check.doubt) for check in checks) > len(checks)
+    return worst([limits.check_values(known(values), limit).result, decide(missed=False, shown=not is_doubted)])
 
 
 def _doubts(entry: Entry, targets: Mapping[str, str]) -> Iterator[str]:
@@ -173,6 +205,8 @@ def _doubts(entry: Entry, targets: Mapping[str, str]) -> Iterator[str]:
         yield f"the run was {entry.incomplete}"
     if entry.has_ungraded:
         yield "some replies are not graded"
+    if entry.has(DROPPED) and (dropped := entry.doubt(FIGURES["answered_share"])):
+        yield dropped.why
     if entry.cut_off and not entry.incomplete:
         yield entry.cut_off
     for figure in (FIGURES[name] for name, verdict in targets.items() if verdict == "unproven"):

@@ -70,5 +70,5 @@ class Scorecard(StudySummary, tag="scorecard", kw_only=True):
 
     def conditions(self) -> Iterator[Check]:
         yield from super().conditions()
-        result = decide(missed=not (self.winner or self.leader), shown=bool(self.winner))
+        result = decide(missed=not (self.winner or self.reason), shown=bool(self.winner))
         yield Check(rule="winner", result=result, description="A winner must be shown")

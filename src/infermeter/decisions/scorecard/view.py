@@ -46,7 +46,7 @@ def _printed_rows(view: View, summary: Scorecard) -> int:
 def _headline(summary: Scorecard) -> Headline:
     if summary.winner is not None:
         return Headline("WINNER", "good", f"{summary.winner}. {summary.reason}")
-    return Headline("NO WINNER", "doubt" if summary.leader else "bad", summary.reason or "No system met every target.")
+    return Headline("NO WINNER", "doubt" if summary.reason else "bad", summary.reason or "No system met every target.")
 
 
 def _tiles(summary: Scorecard) -> list[Tile]:

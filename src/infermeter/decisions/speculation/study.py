@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from infermeter.analysis.statistics.percentiles import requests_needed
 from infermeter.decisions.runs import Measured, read_run
 from infermeter.decisions.speculation import summary as speculation_summary
 from infermeter.decisions.speculation import view as speculation_view
@@ -65,7 +66,8 @@ class _Rounds:
     def make(self, load: float, repeat: int, *, candidate_first: bool) -> RunPair:
         """They take turns to go first, so that a machine which drifts favours neither."""
         usual = load * (_RATE_FOR_S if self._kind == "rate" else _REQUESTS_PER_SLOT)
-        requests = self._specs["baseline"].requests or max(_FEWEST_REQUESTS, math.ceil(usual))
+        for_limits = (requests_needed(0, limit.percentile) for limit in self._specs["candidate"].slo)
+        requests = self._specs["baseline"].requests or max(_FEWEST_REQUESTS, math.ceil(usual), *for_limits)
         order = sorted(self._specs, reverse=candidate_first)
         results = {side: self._run(side, load, repeat, requests) for side in order}
         self._rounds, self._episodes = self._rounds + 1, self._episodes + requests

@@ -35,6 +35,7 @@ class AtLoad(Part, kw_only=True):
     doubt: str | None = None
     # Of the candidate's runs, by their limits.
     result: Result | None = None
+    unproven: str | None = None
     pairs: int
     speculation: Speculation | None = None
     outputs: pairing.Changed | None = None
@@ -67,7 +68,10 @@ class Gains(OfRuns, tag="speculation", kw_only=True):
         yield from super().conditions()
         if any(row.speedup is None for row in self.loads):
             yield Check(rule="answered", result="fail", description="At a load, no prompt was answered by both servers")
-        yield from summaries.at_best([row.result for row in self.loads], "load with the candidate")
+        for check in summaries.at_best([row.result for row in self.loads], "load with the candidate"):
+            why = next((row.unproven for row in self.loads if row.unproven), None)
+            check.description += f" ({why})" * (check.result == "unproven" and bool(why))
+            yield check
 
 
 def summarise(kind: str, pairs: Mapping[float, Sequence[RunPair]], stopped: str | None) -> Gains:
@@ -105,6 +109,7 @@ def _at_load(pairs: Sequence[RunPair]) -> AtLoad:
         decode_speedup=pairing.speed_up(both, pairing.DECODING),
         doubt=difference.doubt if difference else None,
         result=worst(results) if results else None,
+        unproven=next(filter(None, (summaries.why_unproven(pair.candidate.summary) for pair in pairs)), None),
         pairs=sum(len(pairing.answered(pair.matches)) for pair in pairs),
         baseline=side([pair.baseline for pair in pairs]),
         candidate=side([pair.candidate for pair in pairs]),

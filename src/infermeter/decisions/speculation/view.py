@@ -34,7 +34,8 @@ def _times(estimate: Estimate | None) -> str:
 def _headline(summary: Gains) -> Headline:
     if not (speedups := present({row.load: row.speedup for row in summary.loads})):
         return Headline("FAIL", "bad", "No prompt was answered by both servers.")
-    best = max(speedups, key=lambda load: speedups[load].value)
+    proven = [load for load, speedup in speedups.items() if speedup.has_interval and speedup.low > 1]
+    best = max(proven or speedups, key=lambda load: speedups[load].value)
     speed = f"{_times(speedups[best])} the baseline's speed, at {summary.load} {best:g}"
     if summary.helps_up_to is not None:
         return Headline("FASTER", "good", f"Speculation gives up to {speed}. {_at_higher_loads(summary)}")
@@ -95,7 +96,7 @@ def _loads(summary: Gains, unit: str) -> Table:
     drafts = [row.speculation or Speculation() for row in rows]
     cells: dict[str, list[str]] = {
         "Load": [with_unit(row.load, unit) for row in rows],
-        "Limits": [row.result or "" for row in rows],
+        "Limits": [f"unproven: {row.unproven}" if row.result == "unproven" else row.result or "" for row in rows],
         "Speed-up": [_times(row.speedup) for row in rows],
         "After first token": [_times(row.decode_speedup) for row in rows],
         "Tokens/s before": [if_known(row.baseline.output_tokens_per_s, "{:,.1f}".format) for row in rows],

@@ -173,7 +173,7 @@ def _add_search(row: Listed, folder: RunFolder, manifest: Manifest) -> None:
         rates = {name: getattr(at, name) for name in (metrics.REQUEST_RATE.name, *_RATES, *_PER_GPU)}
         row.figures = present({**rates, "capacity": load, _TTFT: best.ttft_ms.p50 if best.ttft_ms else None})
     else:
-        row.result = "none passed"
+        row.load = "none passed"
 
 
 def table(rows: Sequence[Listed]) -> Table:

@@ -239,4 +239,5 @@ class Summary(Totals, kw_only=True):
 
     def interval(self, metric: Metric) -> Estimate | None:
         """Where the run itself gives a total one."""
-        return getattr(getattr(self, metric.family, None), f"{metric.name}_interval", None)
+        part = getattr(self, metric.part) if isinstance(metric, Total) and metric.part else None
+        return getattr(part, f"{metric.name}_interval", None)

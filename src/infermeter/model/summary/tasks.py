@@ -4,6 +4,8 @@ from typing import Self
 
 from infermeter.model.figures import Estimate, Part, Statistic
 
+_MOST_UNGRADED_SHARE = 0.01
+
 
 class JudgeUsage(Part, kw_only=True):
     """What the judge was asked for. Tokens and dollars are None unless it reported its usage with every reply."""
@@ -34,6 +36,10 @@ class Scored(Part, kw_only=True):
     # The main one first.
     metrics: dict[str, Estimate]
 
+    @property
+    def too_many_ungraded(self) -> bool:
+        return self.ungraded > _MOST_UNGRADED_SHARE * self.attempted
+
     def count(self, outcome: str) -> int:
         return getattr(self, outcome) or 0
 
@@ -45,6 +51,7 @@ class Quality(Scored, kw_only=True):
     pass_mark: float | None = None
     judge_usage: JudgeUsage | None = None
     passed_per_s: float | None = None
+    passed_per_s_interval: Estimate | None = None
     categories: dict[str, Scored] = {}
 
 

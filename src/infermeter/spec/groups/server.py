@@ -11,12 +11,13 @@ from infermeter.spec import values
 from infermeter.spec.apis import API_CLASSES, BATCHED
 from infermeter.spec.launch import ServeCommand
 from infermeter.spec.option import Options, Role, flag, key_option, option, url_option
+from infermeter.spec.values import as_list
 
 _PUBLIC_HEADERS = {"accept", "accept-encoding", "anthropic-version", "content-type", "host", "user-agent"}
 
 
 def _urls(value: Any) -> tuple[str, ...]:
-    return tuple(map(values.text, value if isinstance(value, list | tuple) else [value]))
+    return tuple(map(values.text, as_list(value)))
 
 
 def _stored_urls(urls: tuple[str, ...]) -> str | list[str] | None:

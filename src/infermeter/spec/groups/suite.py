@@ -7,6 +7,7 @@ from typing import Any
 
 from infermeter.spec import values
 from infermeter.spec.option import Options, Role, option
+from infermeter.spec.values import as_list
 
 STRESSES = ("context", "distractors", "typos", "languages", "noise", "dim")
 HIGHEST_LEVEL = 4
@@ -42,7 +43,7 @@ def parse_stress(value: Any) -> Stress:
 
 def _several(parse: Callable[[str], int]) -> Callable[[Any], tuple[int, ...]]:
     def parse_all(value: Any) -> tuple[int, ...]:
-        texts = value if isinstance(value, list | tuple) else [value]
+        texts = as_list(value)
         return tuple(sorted({parse(part.strip()) for text in texts for part in str(text).split(",")}))
 
     return parse_all

@@ -8,6 +8,7 @@ from infermeter.spec import shell_command, values
 from infermeter.spec.min_score import MinScore, parse_min_scores
 from infermeter.spec.option import Options, Role, key_option, option, url_option
 from infermeter.spec.prices import TOKEN_PRICES, parse_price, written_price
+from infermeter.spec.values import as_list
 
 # The name of a user's own task. --grader implies it.
 CUSTOM_TASK = "custom"
@@ -23,7 +24,7 @@ def _task_name(value: Any) -> str:
 
 
 def _tries(value: Any) -> tuple[int, ...]:
-    texts = value if isinstance(value, list | tuple) else [value]
+    texts = as_list(value)
     return tuple(sorted({values.whole(1)(part) for text in texts for part in str(text).split(",")}))
 
 

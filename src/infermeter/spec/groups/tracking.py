@@ -7,6 +7,7 @@ from typing import Any
 
 from infermeter.spec import values
 from infermeter.spec.option import Options, Role, option
+from infermeter.spec.values import as_list
 
 _LONGEST = 200
 _KEY = re.compile(r"\w[\w./:-]*")
@@ -26,7 +27,7 @@ def tags(value: Any) -> dict[str, str]:
             raise ValueError("must give each key a text or a number")
         value = [f"{key}={item}" for key, item in value.items()]
     parsed: dict[str, str] = {}
-    for pair in value if isinstance(value, list | tuple) else [value]:
+    for pair in as_list(value):
         key, _, text = (part.strip() for part in label(pair).partition("="))
         if not text or not _KEY.fullmatch(key):
             raise ValueError(f"must have the form KEY=VALUE, as in quant=fp8, not {pair!r}")

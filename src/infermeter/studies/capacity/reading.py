@@ -13,9 +13,9 @@ from infermeter.analysis.task_times import TaskTimes
 from infermeter.model.finding import Finding
 from infermeter.model.summary import MOST_FAILED_SHARE
 from infermeter.model.verdict import Result, judge
-from infermeter.spec.slo import Limit, PercentileLimit
+from infermeter.spec.slo import PercentileLimit
 from infermeter.studies.capacity.backlog import LEAST_UNEVEN, Backlog, in_flight, unevenness
-from infermeter.studies.capacity.bursts import at_percentile, top_burst
+from infermeter.studies.capacity.bursts import top_burst
 
 # Latencies count as multiples of their limit, up to this one. A failed request counts as this too.
 _FAR_OVER = 2.0
@@ -135,13 +135,6 @@ def _client_limited(columns: Columns, slo: Sequence[PercentileLimit], failed: bo
     late = lag_ms[np.argsort(columns["due_ns"])][-max(1, len(columns) // 10) :]
     if len(late) and np.median(late) > max(50, 0.02 * columns.duration_s * 1e3):
         return True
-
-    def misses(limit: PercentileLimit, allowance_ms: Floats | float) -> bool:
-        values = known(
-            limits.judged_values(columns, limit) - allowance_ms * (not isinstance(limit, Limit) or limit.metric.is_wait)
-        )
-        return bool(len(values)) and at_percentile(limits.in_multiples(values, limit), limit.percentile) > 1
-
-    # Near the server's own limit the least delay would tip the verdict, so only a large one is blamed.
-    missed = [limit for limit in slo if misses(limit, 0)] if failed else []
-    return bool(missed) and not any(misses(limit, lag_ms * (lag_ms > 0.25 * limit.value)) for limit in missed)
+    checks = {limit: limits.check_values(known(limits.judged_values(columns, limit)), limit) for limit in slo}
+    missed = [limit for limit, check in checks.items() if failed and check.result == "fail"]
+    return bool(missed) and all(limits.missed_by_the_client(columns, limit) for limit in missed)

@@ -16,6 +16,7 @@ from infermeter.spec import Role, Spec, flag, headings, options, with_role
 from infermeter.spec.launch import ServeCommand, grid_values
 from infermeter.spec.options import canonical, of_questions
 from infermeter.spec.sources import build_spec, read_spec_file
+from infermeter.spec.values import as_list
 
 LOADS = ("rate", "concurrency")
 LISTED = with_role(Role.SWEPT)
@@ -99,7 +100,7 @@ def read_axes(
     in_command = _names_in_command(spec_file, fixed)
     for name in LISTED:
         written = fixed.get(name, ())
-        lists = [split(name, str(text)) for text in (written if isinstance(written, list | tuple) else [written])]
+        lists = [split(name, str(text)) for text in as_list(written)]
         if any(len(values) > 1 for values in lists):
             if len(lists) > 1:
                 raise InfermeterError("Give one --url with a list to compare servers, or repeat it to share a load.")

@@ -16,10 +16,9 @@ from infermeter.model.manifest import ColdStart, Manifest
 from infermeter.model.summary import Outcomes, Summary
 from infermeter.model.verdict import Check, Result, doubt_on_metric, worst
 from infermeter.render.chart import ends_of
-from infermeter.render.wording import describe_check
 from infermeter.spec import Spec
 from infermeter.studies import summaries
-from infermeter.studies.summaries import OfRuns
+from infermeter.studies.summaries import OfRuns, why_unproven
 from infermeter.studies.sweep.grid import LOADS, GridPoint, workload_of
 from infermeter.studies.units import load_unit
 
@@ -140,7 +139,7 @@ def _row(point: GridPoint, runs: dict[str, Finished]) -> AtPoint:
         figures=over_repeats(of_runs),
         estimated=[name for name, part in (("energy", first.energy), ("cost", first.cost)) if part and part.estimated],
         unreliable=next(filter(None, map(why_unreliable, of_runs)), None),
-        unproven=None if "fail" in results else next(filter(None, map(_why_unproven, of_runs)), None),
+        unproven=None if "fail" in results else next(filter(None, map(why_unproven, of_runs)), None),
         has_errors=any(map(summaries.errors_of, of_runs)),
         pareto=False,
         cold_start=first.cold_start,
@@ -168,19 +167,6 @@ def why_unreliable(summary: Summary) -> str | None:
         return "too many requests failed"
     flattering = [finding for finding in summary.findings if finding.doubt and not finding.doubt.either_way]
     return doubt.why if (doubt := doubt_on_metric(TOTAL, flattering)) else None
-
-
-def _why_unproven(summary: Summary) -> str | None:
-    """A doubt comes first, since more requests would not settle it."""
-    if not (checks := [check for check in summary.checks if check.result == "unproven"]):
-        return None
-    if doubt := next((check.doubt for check in checks if check.doubt), None):
-        return doubt
-    short = [check for check in checks if check.requests and (check.requests_needed or 0) > check.requests]
-    if neediest := max(short, key=lambda check: check.requests_needed or 0, default=None):
-        what = "gaps" if metrics.named(neediest.metric) is metrics.CHUNK_GAP else "requests"
-        return f"needs {neediest.requests_needed:,} {what}"
-    return describe_check(checks[0])
 
 
 def _main_quality(summary: Summary) -> dict[str, Estimate]:

@@ -16,8 +16,8 @@ from infermeter.tasks.agents.journal import Called, End, Ending, Entry, EpisodeG
 from infermeter.tasks.agents.messages import HostSetup, Next, Replied
 from infermeter.tasks.agents.protocols import PROTOCOLS
 from infermeter.tasks.agents.suite import Case, Suite, World
+from infermeter.tasks.agents.tool_executor import ToolExecutor, described
 from infermeter.tasks.agents.tools import AskedCall
-from infermeter.tasks.agents.workbench import Workbench, described
 from infermeter.tasks.grading.replies import without_reasoning
 
 _KEPT_CHARACTERS = 4000
@@ -43,7 +43,7 @@ class EpisodeThread:
     def __init__(self, context: HostContext, key: int, case: Case, on_closed: Callable[[], object]) -> None:
         self._context, self._key, self._case, self._on_closed = context, key, case, on_closed
         self._protocol = PROTOCOLS[context.setup.protocol]
-        self._jobs: queue.SimpleQueue[Callable[[World, Workbench], None] | None] = queue.SimpleQueue()
+        self._jobs: queue.SimpleQueue[Callable[[World, ToolExecutor], None] | None] = queue.SimpleQueue()
         self._calls: list[AskedCall] = []
         self._errors = 0
         self._lock, self._over, self._answered = threading.RLock(), False, False
@@ -99,7 +99,7 @@ class EpisodeThread:
         setup, world = self._context.setup, None
         try:
             world = self._context.suite.open(self._case)
-            bench = Workbench(world, setup.latency_s, setup.failure_share)
+            bench = ToolExecutor(world, setup.latency_s, setup.failure_share)
             while job := self._jobs.get():
                 job(world, bench)
         except (Exception, SystemExit) as error:
@@ -121,7 +121,7 @@ class EpisodeThread:
                 self._end("broken", in_tools=True)
 
     def _use_tools(
-        self, reply: Replied, text: str, calls: Sequence[AskedCall], since_ns: int, world: World, bench: Workbench
+        self, reply: Replied, text: str, calls: Sequence[AskedCall], since_ns: int, world: World, bench: ToolExecutor
     ) -> None:
         setup = self._context.setup
         done = bench.run(calls, since_ns, f"{setup.seed} {reply.episode} {reply.turn}")
@@ -135,7 +135,7 @@ class EpisodeThread:
             said = self._protocol.repeated(reply.text, text)
             self._context.tell(Next(self._key, self._protocol.follow_up(said, calls, results)))
 
-    def _check(self, reply: Replied, text: str, calls: Sequence[AskedCall], world: World, bench: Workbench) -> None:
+    def _check(self, reply: Replied, text: str, calls: Sequence[AskedCall], world: World, bench: ToolExecutor) -> None:
         """`calls` are those of a task that runs no tools."""
         if calls:
             offered = {tool["function"]["name"] for tool in self._case.tools}

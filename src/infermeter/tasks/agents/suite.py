@@ -96,14 +96,14 @@ class Draw:
     # Its place among the cases of its difficulty, by which the kinds of case take turns.
     number: int
     seed: str
-    strain: stress.StressLevel
+    stress_level: stress.StressLevel
 
     def random(self, purpose: str) -> Random:
         return Random(f"{self.seed} {purpose}")
 
-    def strained(self, text: str) -> str:
-        padding = self.strain.padding(self.random("padding"))
-        text = self.strain.typos(text, self.random("typos"))
+    def stressed(self, text: str) -> str:
+        padding = self.stress_level.padding(self.random("padding"))
+        text = self.stress_level.typos(text, self.random("typos"))
         return f"{text}\n\n--\n{padding}" if padding else text
 
 
@@ -122,11 +122,13 @@ def drawn(cases: Sequence[Case], spec: QuestionOptions, source: str) -> Cases:
 def generate(name: str, spec: QuestionOptions, make: Callable[[Draw], Case]) -> Cases:
     """A case depends only on the seed, its difficulty and its number, so a smaller suite lies within a larger."""
     levels = [spec.difficulty] if spec.difficulty else DIFFICULTIES
-    strains = stress.stress_levels(spec.stress, name, ("typos", "distractors", "context"))
+    stress_steps = stress.stress_levels(spec.stress, name, ("typos", "distractors", "context"))
 
-    def at_each_strain(index: int) -> list[Case]:
+    def at_each_level(index: int) -> list[Case]:
         number, level = divmod(index, len(levels))
-        return [make(Draw(levels[level], number, f"{name} {spec.seed} {levels[level]} {number}", s)) for s in strains]
+        return [
+            make(Draw(levels[level], number, f"{name} {spec.seed} {levels[level]} {number}", s)) for s in stress_steps
+        ]
 
-    cases = dict(enumerate(generating.generate(name, spec.subset or _GENERATED_CASES, at_each_strain)))
+    cases = dict(enumerate(generating.generate(name, spec.subset or _GENERATED_CASES, at_each_level)))
     return Cases(cases, len(cases), "generated")

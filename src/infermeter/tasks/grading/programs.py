@@ -13,13 +13,13 @@ from typing import Any, Literal, NoReturn
 
 import msgspec
 
+from infermeter.children import last_words
 from infermeter.tasks.grading.sandbox import (
     MOST_OUTPUT_BYTES,
     PYTHON,
     Exited,
     Sandbox,
     SandboxLimits,
-    last_line,
     numpy_folder,
 )
 
@@ -119,7 +119,7 @@ def _why_stopped(done: Exited) -> str:
         return "out of time"
     if max(len(done.stdout), len(done.stderr)) > MOST_OUTPUT_BYTES - 100:
         return "too much output"
-    return (done.status and last_line(done.stderr)) or f"exited early, with status {done.status}"
+    return (done.status and last_words(done.stderr)) or f"exited early, with status {done.status}"
 
 
 def _same_output(given: str, expected: str) -> bool:

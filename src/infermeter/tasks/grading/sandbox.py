@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Self
 
-from infermeter.children import child, kill_group
+from infermeter.children import child, kill_group, last_words
 from infermeter.errors import InfermeterError
 from infermeter.tasks.grading.seccomp import no_new_processes
 
@@ -64,7 +64,7 @@ class Sandbox:
                 trial = cls(bwrap).run([PYTHON, "-I", "-S", "-c", "import json"])
                 if trial.status == 0:
                     return cls(bwrap)
-                problem = f"Python does not start in it: {last_line(trial.stderr)}"
+                problem = f"Python does not start in it: {last_words(trial.stderr)}"
             except SandboxError as error:
                 problem = str(error)
         if unsafe:
@@ -118,10 +118,6 @@ def numpy_folder() -> str:
     return str(Path(module_spec.origin).parents[1])
 
 
-def last_line(output: bytes) -> str:
-    return output[-2000:].decode(errors="replace").strip().rpartition("\n")[2][:300]
-
-
 def _isolation() -> list[str]:
     libraries = [str(Path(sys.base_prefix, name)) for name in ("lib", "lib64")]
     numpy = [str(Path(numpy_folder(), name)) for name in ("numpy", "numpy.libs")]
@@ -167,6 +163,6 @@ def _finish(
         raise SandboxError(str(error).rstrip(".")) from None
     output, errors = (os.pread(file.fileno(), MOST_OUTPUT_BYTES, 0) for file in (stdout, stderr))
     if not output.startswith(_STARTED) and errors.startswith((b"bwrap:", b"sh:")):
-        raise SandboxError(last_line(errors))
+        raise SandboxError(last_words(errors))
     timed_out = abs(status) % 128 in (signal.SIGKILL, signal.SIGXCPU)
     return Exited(status, timed_out, output.removeprefix(_STARTED), errors)

@@ -19,11 +19,11 @@ def build(folder: RunFolder, analysis: Analysis, summary: Summary) -> Section | 
     if analysis.spec.task != edge.NAME:
         return None
     passes: dict[str, list[bool]] = defaultdict(list)
-    for episode in episodes.read(folder, journal.read(folder)):
-        if episode.passed is not None:
-            passes[str(episode.requests[0].group)].append(episode.passed)
+    graded = [episode for episode in episodes.read(folder, journal.read(folder)) if episode.passed is not None]
+    for episode in graded:
+        passes[str(episode.requests[0].group)].append(bool(episode.passed))
     scores = edge.scores({subset: (sum(passed), len(passed)) for subset, passed in passes.items()})
-    count = sum(map(len, passes.values()))
+    count = len({episode.requests[0].sample for episode in graded})
     departures = list(_departures(analysis.spec, analysis.manifest.server.model, count))
     findings = [Finding("mlperf_unverified", "info", UNVERIFIED, "Say so wherever you quote it.")]
     if departures:

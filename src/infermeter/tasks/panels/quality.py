@@ -8,7 +8,7 @@ from infermeter.model.figures import Estimate
 from infermeter.model.finding import counted
 from infermeter.model.manifest import FORMAT_VERSION, Manifest
 from infermeter.model.records import RequestRecord
-from infermeter.model.summary import Summary
+from infermeter.model.summary import Summary, WholeRun
 from infermeter.model.summary.tasks import Quality
 from infermeter.model.verdict import Check
 from infermeter.render.section import Section, Tile
@@ -49,11 +49,9 @@ def section(folder: RunFolder, manifest: Manifest, summary: Summary) -> Section 
         for name in quality.metrics.keys() & bounds.metrics.keys():
             quality.metrics[name].fill({end: getattr(bounds.metrics[name], end)})
     if (whole := summary.whole_run) and quality.metrics and quality.passed is not None and not quality.ungraded:
-        per_request = quality.passed / max(1, summary.requests.ok)
-        quality.passed_per_s = per_request * (summary.requests_per_s or 0)
-        whole.fill({metrics.PASS_RATE.name: per_request * getattr(whole, metrics.REQUEST_RATE.name)})
+        _add_pass_rate(quality, quality.metrics[grading.pass_metric], summary, whole)
     checks = gates.judge(spec, details.reference, grading, scores, _sampling(spec, details, scores, alike))
-    if not checks and quality.ungraded > findings.MOST_UNGRADED_SHARE * quality.attempted:
+    if not checks and quality.too_many_ungraded:
         attempts = findings.Words.of(manifest).count(quality.attempted)
         described = f"{quality.ungraded:,} of {attempts} could not be graded"
         checks = [Check(metric="ungraded", result="unproven", description=described)]
@@ -79,6 +77,16 @@ def section(folder: RunFolder, manifest: Manifest, summary: Summary) -> Section 
             "shown": [] if private else to_browse(folder, missed, lowest=not grading.has_passes),
         },
     )
+
+
+def _add_pass_rate(quality: Quality, success: Estimate, summary: Summary, whole: WholeRun) -> None:
+    """Its interval is that of the success rate."""
+    per_request, rate = (quality.passed or 0) / max(1, summary.requests.ok), summary.requests_per_s or 0
+    tasks_per_s = rate * (quality.attempted + quality.cancelled) / max(1, summary.requests.ok)
+    quality.passed_per_s = value = per_request * rate
+    low, high = (value + (end - success.value) * tasks_per_s for end in (success.low, success.high))
+    quality.passed_per_s_interval = Estimate(value, max(0.0, low), high)
+    whole.fill({metrics.PASS_RATE.name: per_request * getattr(whole, metrics.REQUEST_RATE.name)})
 
 
 def _sampling(spec: TaskOptions, details: TaskDetails, scores: Sequence[Score], alike: int) -> gates.Sampling:

@@ -16,8 +16,7 @@ from infermeter.store.folder import RunFolder
 from infermeter.tasks.grading.replies import without_reasoning
 from infermeter.tasks.panels.graded_rows import graded_rows
 from infermeter.tasks.panels.quality import interval
-from infermeter.tasks.suites.speech.transcribe import NAME
-from infermeter.tasks.suites.speech.words import errors, words
+from infermeter.tasks.suites.speech.transcribe import NAME, word_errors
 
 
 class _Clip(NamedTuple):
@@ -69,10 +68,10 @@ def build(folder: RunFolder, analysis: Analysis, summary: Summary) -> Section | 
 
 def _clip(record: RequestRecord, sample: int, expected: str, audio_s: float | None) -> _Clip:
     """A request that failed has lost every word."""
-    ok, said = record.status == "ok", words(expected)
-    heard = words(without_reasoning(record.text)) if ok else []
+    ok = record.status == "ok"
+    said, wrong = word_errors(expected, without_reasoning(record.text) if ok else "")
     taken_s = ((record.ended_ns or 0) - (record.sent_ns or 0)) / 1e9 if ok else None
-    return _Clip(sample, len(said), errors(said, heard), ok, audio_s, taken_s)
+    return _Clip(sample, said, wrong, ok, audio_s, taken_s)
 
 
 def _error_rate(clips: Sequence[_Clip], steps: int) -> Estimate:

@@ -31,19 +31,20 @@ _PICTURES = 3
 
 
 def generate(spec: QuestionOptions) -> Questions:
-    def make(number: int, strain: StressLevel) -> Item:
+    def make(number: int, stress_level: StressLevel) -> Item:
         difficulty, random = number % len(DIFFICULTIES), making.random_for(spec.seed, DEVICE, number)
         kinds = ["labels", *random.sample(["parts", "gauges", "counts"], _PICTURES - 1)]
         shown = [
-            picture(kind, difficulty, strain, making.random_for(spec.seed, DEVICE, number, kind)) for kind in kinds
+            picture(kind, difficulty, stress_level, making.random_for(spec.seed, DEVICE, number, kind))
+            for kind in kinds
         ]
         queries = [*(queries[0] for _, queries in shown), shown[0][1][1]]
         wording = making.random_for(spec.seed, "wording", number)
-        questions = [visual_qa.worded(query, strain, wording, random) for query in queries]
+        questions = [visual_qa.worded(query, stress_level, wording, random) for query in queries]
         voice = number % len(sound.VOICES)
-        clips = [_speech(question, voice, strain, random) for question in questions] if spec.spoken else []
+        clips = [_speech(question, voice, stress_level, random) for question in questions] if spec.spoken else []
         return Item(
-            question="\n".join([*questions, strain.padding(random)]),
+            question="\n".join([*questions, stress_level.padding(random)]),
             expected=", ".join(str(query.answer) for query in queries),
             category=DIFFICULTIES[difficulty],
             key=[[query.answer, query.tolerance] for query in queries],
@@ -55,10 +56,10 @@ def generate(spec: QuestionOptions) -> Questions:
     return making.generated(spec, DEVICE, _SPOKEN_STRESSES if spec.spoken else visual_qa.STRESSES, _USUAL, make)
 
 
-def _speech(question: str, voice: int, strain: StressLevel, random: Random) -> Part:
+def _speech(question: str, voice: int, stress_level: StressLevel, random: Random) -> Part:
     """In lower case, or a label's field would be spelt letter by letter."""
     clip = np.concatenate([sound.silence(0.2), sound.spoken(question.lower(), voice), sound.silence(0.2)])
-    return audio_part(sound.as_wav(sound.with_noise(clip, SIGNAL_TO_NOISE_DB[strain.of("noise")], random)), "wav")
+    return audio_part(sound.as_wav(sound.with_noise(clip, SIGNAL_TO_NOISE_DB[stress_level.of("noise")], random)), "wav")
 
 
 def _turns(item: Item) -> list[list[Message]]:

@@ -44,7 +44,7 @@ def generated(
         if getattr(spec, option):
             raise InfermeterError(f"--task {name} makes its questions from --seed, and takes no {flag(option)}. {why}")
     levels, count = stress_levels(spec.stress, name, stresses), spec.subset or usual
-    items = generate(name, count, lambda number: [make(number, strain) for strain in levels])
+    items = generate(name, count, lambda number: [make(number, stress_level) for stress_level in levels])
     questions = Questions(dict(enumerate(items)), len(items), f"seed {spec.seed}", "")
     return replace(questions, sha256=questions.fingerprint())
 

@@ -13,7 +13,7 @@ from infermeter.tasks.agents.tools import AskedCall
 RULE = "bfcl-ast-1"
 
 
-class AnswerSheet(World):
+class ExpectedCalls(World):
     def __init__(self, case: Case) -> None:
         self._case, self._answer = case, msgspec.convert(case.key, data.AnswerKey)
 
@@ -41,6 +41,6 @@ SUITE = Suite(
     about="Berkeley Function Calling Leaderboard, single turn",
     rule=RULE,
     cases=_cases,
-    open=AnswerSheet,
+    open=ExpectedCalls,
     pass_metric="accuracy",
 )

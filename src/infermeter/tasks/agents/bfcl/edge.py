@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from statistics import mean
 
 from infermeter.spec.parts import QuestionOptions
-from infermeter.tasks.agents.bfcl import RULE, AnswerSheet, data
+from infermeter.tasks.agents.bfcl import RULE, ExpectedCalls, data
 from infermeter.tasks.agents.suite import Case, Cases, Suite, drawn
 
 NAME, ROUND, MODEL, SAMPLES = "edge-agentic", "v6.1", "Qwen/Qwen3.6-27B", 995
@@ -49,7 +49,7 @@ SUITE = Suite(
     about="The sample of BFCL that MLPerf's edge-agentic gate uses",
     rule=RULE,
     cases=_cases,
-    open=AnswerSheet,
+    open=ExpectedCalls,
     pass_metric="accuracy",
     max_tokens=MAX_TOKENS,
 )

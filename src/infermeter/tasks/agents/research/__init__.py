@@ -55,14 +55,14 @@ def search(state: tuple[Index, int], query: str) -> str:
 
 def make_case(draw: Draw) -> Case:
     corpus, question, route = _ask(draw, draw.random("case"))
-    documents, noise = corpus.documents(draw.random("words")), draw.strain.of("distractors")
+    documents, noise = corpus.documents(draw.random("words")), draw.stress_level.of("distractors")
     random = draw.random("hearsay")
     rumours = [entry for name in route for entry in list(hearsay(random, corpus.subjects[name]).items())[:noise]]
     answer = question.answer
     found = _FOUND[draw.difficulty] + noise
     key = _ResearchKey(dict(rumours) | documents, found, route, str(answer), question.rounded)
     return Case(
-        messages=[{"role": "system", "content": _SYSTEM}, {"role": "user", "content": draw.strained(question.text)}],
+        messages=[{"role": "system", "content": _SYSTEM}, {"role": "user", "content": draw.stressed(question.text)}],
         tools=[tool.schema() for tool in _tools(Index({}), 0).values()],
         expected=f"{float(answer):.1f}" if question.rounded else show_number(answer),
         category=draw.difficulty,

@@ -71,7 +71,7 @@ def case_of(draw: Draw, kinds: Sequence[situations.Situation]) -> Case:
         for situation in kinds
     ]
     ledger.bystanders(2, ledger.others[1])
-    noise = draw.strain.of("distractors")
+    noise = draw.stress_level.of("distractors")
     others = [ledger.order("processing"), *ledger.bystanders(mess, ledger.sender)]
     others += ledger.bystanders(3 * noise, ledger.sender)
     email = letter.write(draw.random("letter"), ledger.sender, requests, mess, others, 3 * noise)
@@ -99,7 +99,7 @@ def case_of(draw: Draw, kinds: Sequence[situations.Situation]) -> Case:
     with contextlib.closing(shop.Shop({}, {}, "")) as empty:
         tools = [tool.schema() for tool in empty.tools().values()]
     return Case(
-        messages=[{"role": "system", "content": system}, {"role": "user", "content": draw.strained(email)}],
+        messages=[{"role": "system", "content": system}, {"role": "user", "content": draw.stressed(email)}],
         tools=tools,
         expected=f"{'; '.join(done) or 'No change'}. The reply tells of {', '.join(facts)}.",
         category=draw.difficulty,

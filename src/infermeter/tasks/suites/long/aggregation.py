@@ -118,7 +118,7 @@ def _commonest(setting: Setting, log: _DeliveryLog, depots: list[str], goods: li
         asks.append(Ask("commonest", question, answers[position], answers[position]))
         facts += [log.counted(*pair(position, position))[0] for _ in range(most)]
         decoys += log.uncounted(*pair(position, (position + 1) % _ASKED), most)
-    fewer = int(most * _RUNNER_UP[setting.strain.of("distractors")])
+    fewer = int(most * _RUNNER_UP[setting.stress_level.of("distractors")])
     for step, position in itertools.product(range(1, 5), range(_ASKED)):
         decoys += [log.counted(*pair(position, (position + step) % 5))[0] for _ in range(fewer)]
     return ContextPlan(asks, facts, decoys, rules=log.rules)
@@ -144,7 +144,7 @@ def _totals(kind: str, setting: Setting, log: _DeliveryLog, depots: list[str], g
         decoys += log.uncounted(*pairs[-1], random.randint(1, 3))
         if len(cities) == len(wares):
             decoys += [log.counted(*pair)[0] for pair in ((depot, other_goods[0]), (other_depots[0], what))]
-    others = int(len(facts) * _OTHERS[setting.strain.of("distractors")])
+    others = int(len(facts) * _OTHERS[setting.stress_level.of("distractors")])
     decoys += [log.counted(random.choice(other_depots), random.choice(other_goods))[0] for _ in range(others)]
     return ContextPlan(asks, facts, decoys, rules=log.rules)
 

@@ -49,7 +49,7 @@ class Setting:
     variant: int
     tokens: int
     depth: float
-    strain: StressLevel
+    stress_level: StressLevel
 
     def near(self, spread: float) -> float:
         """A place within a stretch of that width, as close about the depth as the ends allow."""
@@ -116,13 +116,13 @@ class LongSuite:
         plot_of = functools.lru_cache(maxsize=8)(functools.partial(self._plot, spec))
         planted = hashlib.sha256(f"{self.preface} {self.form}".encode())
 
-        def make(number: int, strain: StressLevel) -> Item:
+        def make(number: int, stress_level: StressLevel) -> Item:
             context, turn = divmod(number, QUESTIONS_PER_CONTEXT)
             tokens, depth, _ = self._cell(spec, context)
-            plot = plot_of(context, strain)
+            plot = plot_of(context, stress_level)
             ask = plot.asks[turn]
             planted.update(msgspec.json.encode([plot.rules, plot.form, plot.facts, plot.decoys]) if not turn else b"")
-            question = strain.typos(ask.question, making.random_for(spec.seed, "typos", number))
+            question = stress_level.typos(ask.question, making.random_for(spec.seed, "typos", number))
             key = msgspec.to_builtins(Key(context, tokens, depth, ask.answer))
             return Item(question=question, expected=ask.expected, category=ask.category, key=key)
 
@@ -167,10 +167,10 @@ class LongSuite:
         lap, depth = divmod(turn, len(depths))
         return lengths[length], depths[depth] if self.has_depth else None, (depth + lap) % _VARIANTS
 
-    def _plot(self, spec: QuestionOptions, context: int, strain: StressLevel) -> ContextPlan:
+    def _plot(self, spec: QuestionOptions, context: int, stress_level: StressLevel) -> ContextPlan:
         tokens, depth, variant = self._cell(spec, context)
         random = making.random_for(spec.seed, self.name, context)
-        return self.plot(Setting(random, variant, tokens, (depth or 0) / 100, strain))
+        return self.plot(Setting(random, variant, tokens, (depth or 0) / 100, stress_level))
 
     def _prompts(
         self, spec: QuestionOptions, salt: int, items: Mapping[int, Item], tokenizer: Tokenizer | None

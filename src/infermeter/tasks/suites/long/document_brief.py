@@ -68,7 +68,7 @@ def plot(setting: Setting) -> ContextPlan:
         decoys += [(random.random(), text) for text in traps]
     random.shuffle(decoys)
     alike = [f"{family} {trade}" for family in families[:3] for trade in trades[3:]]
-    count = _LOOKALIKES[setting.strain.of("distractors")]
+    count = _LOOKALIKES[setting.stress_level.of("distractors")]
     decoys += [(random.random(), writer.any_document(random.choice(alike))) for _ in range(count)]
     others = [f"{family} {trade}" for family in families[3:] for trade in trades]
     form = "".join(f"\n{term.capitalize()}: {'$N' if term in IN_DOLLARS else 'N days'} [D-ID]" for term in terms)

@@ -56,7 +56,7 @@ def plot(setting: Setting) -> ContextPlan:
         return value
 
     def ask(name: str, code: str, key: str, planted: list[int]) -> None:
-        question = phrase(name, setting.strain.language, random, code=code, key=key)
+        question = phrase(name, setting.stress_level.language, random, code=code, key=key)
         asks.append(Ask(kind, question, ", ".join(map(str, planted)), sorted(planted)))
 
     if kind == "single":
@@ -77,7 +77,7 @@ def plot(setting: Setting) -> ContextPlan:
     # The names that share a word with one that is asked for come first.
     words = set(" ".join(keys).split())
     others.sort(key=lambda name: words.isdisjoint(name.split()))
-    count = random.randint(4, 12) * (kind == "multi-key") + _DECOYS[setting.strain.of("distractors")]
+    count = random.randint(4, 12) * (kind == "multi-key") + _DECOYS[setting.stress_level.of("distractors")]
     decoys = [
         (random.random(), sentence(codes[0], name, next(values)))
         for name in itertools.islice(itertools.cycle(others), count)

@@ -53,10 +53,10 @@ def plot(setting: Setting) -> ContextPlan:
         for to, source in steps:
             held[to] = held.get(source, source)
         holders = [name for name in held if held[name] == value]
-        question = phrase("variables", setting.strain.language, random, value=value)
+        question = phrase("variables", setting.stress_level.language, random, value=value)
         asks.append(Ask(f"{hops} hop{'s' * (hops > 1)}", question, ", ".join(holders), sorted(holders)))
         facts += written(steps, [setting.near(_SPREAD) for _ in steps])
-    for _ in range(_OTHER_CHAINS[setting.strain.of("distractors")]):
+    for _ in range(_OTHER_CHAINS[setting.stress_level.of("distractors")]):
         decoys += written(steps := chain(next(values)), [random.random() for _ in steps])
     example = notation[0].format(to="B", source="A").removesuffix(".")
     return ContextPlan(asks, facts, decoys, rules=f'"{example}" gives B the value that A holds at that point.')

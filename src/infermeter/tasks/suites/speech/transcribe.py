@@ -61,14 +61,14 @@ def generate(spec: QuestionOptions) -> Questions:
     if spec.dataset:
         return _recorded(spec)
 
-    def make(number: int, strain: StressLevel) -> Item:
+    def make(number: int, stress_level: StressLevel) -> Item:
         random, count = making.random_for(spec.seed, NAME, number), _SENTENCES[number % len(_SENTENCES)]
         sentences = [[random.choice(phrases) for phrases in PHRASES] for _ in range(count)]
         voice, pieces = number % len(sound.VOICES), []
         for sentence in sentences:
             pieces.append(sound.silence(_FULL_STOP_S))
             pieces += [each for phrase in sentence for each in (sound.spoken(phrase, voice), sound.silence(_PAUSE_S))]
-        clip = sound.with_noise(np.concatenate(pieces), SIGNAL_TO_NOISE_DB[strain.of("noise")], random)
+        clip = sound.with_noise(np.concatenate(pieces), SIGNAL_TO_NOISE_DB[stress_level.of("noise")], random)
         text = ". ".join(" ".join(sentence) for sentence in sentences)
         category = f"{count} sentence{'s' * (count > 1)}"
         return _item(text, audio_part(sound.as_wav(clip), "wav"), len(clip) / sound.RATE, category)
@@ -87,9 +87,9 @@ def _recorded(spec: QuestionOptions) -> Questions:
     if not spec.stress:
         return questions
     items = {
-        index * len(levels) + step: _noisy(item, strain, making.random_for(spec.seed, "noise", index))
+        index * len(levels) + step: _noisy(item, stress_level, making.random_for(spec.seed, "noise", index))
         for index, item in questions.items.items()
-        for step, strain in enumerate(levels)
+        for step, stress_level in enumerate(levels)
     }
     return replace(questions, items=items, available=questions.available * len(levels))
 
@@ -111,9 +111,9 @@ def _read(reader: MediaReader, needs_samples: bool, row: Row, random: Random) ->
     return _item(text, audio, seconds, None if row.get("category") is None else row.text("category"))
 
 
-def _noisy(item: Item, strain: StressLevel, random: Random) -> Item:
+def _noisy(item: Item, stress_level: StressLevel, random: Random) -> Item:
     samples, rate = sound.read_wav(item.media[0]["input_audio"]["data"])
-    noisy = sound.with_noise(samples, SIGNAL_TO_NOISE_DB[strain.of("noise")], random)
+    noisy = sound.with_noise(samples, SIGNAL_TO_NOISE_DB[stress_level.of("noise")], random)
     return msgspec.structs.replace(item, media=[audio_part(sound.as_wav(noisy, rate), "wav")])
 
 
@@ -131,12 +131,17 @@ def _hum() -> Part:
     return audio_part(sound.as_wav(1000 * np.sin(np.arange(sound.RATE) * 2 * np.pi * 220 / sound.RATE)), "wav")
 
 
+def word_errors(expected: str, heard: str) -> tuple[int, int]:
+    """The words that were said, and the errors in what was heard."""
+    heard = spelt_as_in(expected, heard)
+    said = words(spelt_as_in(heard, expected))
+    return len(said), errors(said, words(heard))
+
+
 def grade(item: Item, reply: ReplyText) -> Grade:
-    heard = spelt_as_in(item.expected, reply.text)
-    said = words(spelt_as_in(heard, item.expected))
-    wrong = errors(said, words(heard))
-    accuracy = max(0.0, (len(said) - wrong) / len(said))
-    return Grade(accuracy, note=f"{wrong} of {len(said)} words wrong", metrics={"word_accuracy": accuracy})
+    said, wrong = word_errors(item.expected, reply.text)
+    accuracy = max(0.0, (said - wrong) / said)
+    return Grade(accuracy, note=f"{wrong} of {said} words wrong", metrics={"word_accuracy": accuracy})
 
 
 TASK: GradedTask = GradedTask(

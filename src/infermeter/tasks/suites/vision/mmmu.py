@@ -96,4 +96,5 @@ TASK: GradedTask = GradedTask(
     generate=generate,
     grade=grade,
     rule="mmmu-4",
+    published_questions=900,
 )

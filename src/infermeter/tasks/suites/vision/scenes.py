@@ -117,10 +117,10 @@ Scene = Callable[[Canvas, Random, int, int], list[Query]]
 SCENES: dict[str, Scene] = {"parts": parts, "labels": labels, "gauges": gauges, "counts": counts}
 
 
-def picture(kind: str, difficulty: int, strain: StressLevel, random: Random) -> tuple[Part, list[Query]]:
+def picture(kind: str, difficulty: int, stress_level: StressLevel, random: Random) -> tuple[Part, list[Query]]:
     canvas = Canvas(random)
-    queries = SCENES[kind](canvas, random, difficulty, strain.of("distractors"))
-    return canvas.part(BRIGHTNESS[strain.of("dim")], random), queries
+    queries = SCENES[kind](canvas, random, difficulty, stress_level.of("distractors"))
+    return canvas.part(BRIGHTNESS[stress_level.of("dim")], random), queries
 
 
 def _cells(random: Random, across: int, down: int, jitter: int) -> list[Point]:

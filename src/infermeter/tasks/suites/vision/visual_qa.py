@@ -27,12 +27,12 @@ _USUAL = 120
 
 
 def generate(spec: QuestionOptions) -> Questions:
-    def make(number: int, strain: StressLevel) -> Item:
+    def make(number: int, stress_level: StressLevel) -> Item:
         lap, index = divmod(number, len(SCENES))
         kind, difficulty = list(SCENES)[index], lap % len(DIFFICULTIES)
-        image, (query, *_) = picture(kind, difficulty, strain, making.random_for(spec.seed, NAME, number))
+        image, (query, *_) = picture(kind, difficulty, stress_level, making.random_for(spec.seed, NAME, number))
         wording, random = (making.random_for(spec.seed, purpose, number) for purpose in ("wording", "stress"))
-        lines = [strain.padding(random), worded(query, strain, wording, random), FORM]
+        lines = [stress_level.padding(random), worded(query, stress_level, wording, random), FORM]
         return Item(
             question="\n".join(filter(None, lines)),
             expected=str(query.answer),
@@ -44,9 +44,9 @@ def generate(spec: QuestionOptions) -> Questions:
     return making.generated(spec, NAME, STRESSES, _USUAL, make)
 
 
-def worded(query: Query, strain: StressLevel, wording: Random, random: Random) -> str:
+def worded(query: Query, stress_level: StressLevel, wording: Random, random: Random) -> str:
     """The wording has a random source of its own, so that it is the same at every level of a stress."""
-    return strain.typos(phrase(query.phrase, strain.language, wording, **query.slots), random)
+    return stress_level.typos(phrase(query.phrase, stress_level.language, wording, **query.slots), random)
 
 
 def adapt(spec: GradedOptions, salt: int, items: Mapping[int, Item], plain: Workloads) -> Workloads:

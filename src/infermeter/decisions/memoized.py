@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def kept(function: F) -> F:
+def memoized(function: F) -> F:
     """As `functools.cache`, but results are kept on the first argument, which must never change, and end with it."""
 
     @functools.wraps(function)

@@ -16,7 +16,7 @@ _QUOTED_CHARACTERS = 200
 _UNAVAILABLE = "Error: the service is unavailable for the moment, and nothing was done. Try again."
 
 
-class Workbench:
+class ToolExecutor:
     def __init__(self, world: World, latency_s: tuple[float, float], failure_share: float) -> None:
         self._world, self._latency_s, self._failure_share = world, latency_s, failure_share
         # Results of tools that only read, until another tool has run.

@@ -212,3 +212,10 @@ def test_an_agent_that_gives_up_a_call_has_the_same_score_in_a_comparison(mock):
     [board] = decided("leaderboard", "out")["boards"]
     assert (summary["requests"]["cancelled"], summary["quality"]["passed"]) == (4, 4)
     assert board["systems"][0]["figures"]["success_rate"]["value"] == 1
+
+
+def test_moved_options_are_graded_although_the_run_had_a_judge(mock):
+    rows = [{"question": f"Which is it?\nA. Aa\nB. Right{n}ville\nC. Bb", "answer": "B"} for n in range(12)]
+    judged = {"grader": "judge", "judge_url": mock(says("VERDICT: PASS")).url}
+    graded_run(mock(by_text), dataset=write_jsonl("q.jsonl", rows), out="r", **judged)
+    assert decided("contamination", "r", "--perturb")["checks"]["perturbation"]["perturbed_score"] == 1

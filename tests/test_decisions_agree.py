@@ -7,7 +7,6 @@ import pytest
 from support import cli, write_jsonl
 from support.answering import asked, graded_run, says
 from support.deciding import below, card, decided, stored_run, with_doubt
-from support.mock_server import HANG
 from support.records import MS, record, summary_of
 
 from infermeter.errors import InfermeterError
@@ -129,19 +128,28 @@ def test_score_exits_with_1_if_new_grades_miss_a_limit_on_passed_tasks(mock):
     assert (again.returncode, again.stdout.split()[0]) == (1, "FAIL:")
 
 
-def test_answers_that_the_run_cut_off_do_not_put_a_system_behind_in_quality(mock):
-    server = mock(lambda request: [HANG] if request.number >= 292 else says(asked(request)))
-    for name in ("whole", "cut"):
-        graded_run(
-            server,
-            dataset=sums(150),
-            grader="number",
-            concurrency=8,
-            name=name,
-            out=name,
-            duration=3,
-            drain=0,
-            requests=150,
-        )
-    figures = {each["figure"]: each for each in decided("compare", "whole", "cut")["figures"]}
-    assert figures["success_rate"]["b"] < 1 and "cut off count as wrong" in figures["success_rate"]["doubt"]
+def test_answers_that_the_run_cut_off_do_not_put_a_system_behind_in_quality():
+    graded = {"samples": range(150), "right": below(150)}
+    slow = stored_run("slow", ms=400, **graded)
+    fast = stored_run("fast", reply=lambda sample: {"status": "cancelled"} if sample >= 138 else {}, **graded)
+    figures = {each["figure"]: each for each in decided("compare", slow, fast)["figures"]}
+    assert figures["success_rate"]["b"] == 0.92 and "cut off count as wrong" in figures["success_rate"]["doubt"]
+    assert card("weights: {time: 1}", slow, fast).get("winner") != "slow"
+
+
+def test_a_run_that_was_killed_before_its_grades_can_be_read():
+    folder = stored_run("a", right=below(50), reply=lambda sample: {"status": "cancelled"} if sample == 99 else {})
+    for stored in (RunFolder(folder).scores, RunFolder(folder).summary):
+        stored.unlink()
+    assert decided("leaderboard", folder)["boards"][0]["systems"][0]["unranked"]
+
+
+def test_repeats_that_each_miss_a_target_in_one_stage_miss_it_together():
+    def slow_at_the_end(sample):
+        due = 100 * sample * MS
+        times = dict.fromkeys(["first_token_ns", "last_token_ns", "ended_ns"], due + (90 if sample >= 190 else 9) * MS)
+        return times | {"due_ns": due, "sent_ns": due}
+
+    options = {"model": "m", "samples": range(200), "reply": slow_at_the_end, "stages": "1users:19s,2users:1s"}
+    runs = [stored_run(f"r/{seed}", seed=seed, **options) for seed in range(2)]
+    assert "in one of its stages" in card("targets: {e2e.p90: 50ms}", *runs)["systems"][0]["reasons"][0]

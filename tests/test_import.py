@@ -184,3 +184,9 @@ def test_another_tool_is_shown_beside_ours_and_not_judged():
     assert values["output_tokens_per_s"] == summary["whole_run"]["output_tokens_per_s"]
     with pytest.raises(InfermeterError, match="another tool's result"):
         decided("leaderboard", "ours", "theirs")
+
+
+def test_imported_replies_count_as_answered():
+    figures = {own["figure"]: own for own in decided("compare", vllm("a"), vllm("other", failing=2))["figures"]}
+    answered = figures["answered_share"]
+    assert answered["result"] == "worse" and answered["difference"]["high"] - answered["difference"]["low"] > 0.03

@@ -130,6 +130,7 @@ def test_what_is_kept_of_a_url(written, stored):
         "https://h/hf-llama-3-8b-instruct/xai-grok-3-mini-prod/v1",
         "https://h/Qwen3-235B-A22B-Instruct-2507-FP8/Mixtral-8x22B-v0.1/DeepSeekCoderInstruct/v1",
         "https://h/auth/v1beta1",
+        "https://h/prod-east-chat-main/CustomerSupportAssistant/v1",
         "https://h/sk-telecom/auth/openai/v1",
         "https://h/o/m/resolve/0123456789abcdef0123456789abcdef01234567/m.gguf",
     ],

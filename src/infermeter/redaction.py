@@ -31,7 +31,7 @@ _PATH_PART = re.compile(r"(?<=/)[^/]+")
 _BEFORE_A_NAME = {"deployments", "models", "resolve"}
 _KEY_SHAPE = re.compile(r"[sp]k-[\w-]{24}|(hf|gsk)_[A-Za-z\d]{20}|(glpat|nvapi)-[\w-]{20}|AIza[\w-]{30}")
 _UUID = re.compile(r"[\da-f]{8}(-[\da-f]{4}){3}-", re.I)
-_IN_GROUPS = re.compile(r"([A-Z\d]{4}-){3,}[A-Z\d]{4}|([A-Z\d]{5}-){3,}[A-Z\d]{5}", re.I)
+_IN_GROUPS = re.compile(r"([A-Z\d]{4}-){3,}[A-Z\d]{4}|([A-Z\d]{5}-){3,}[A-Z\d]{5}")
 # What a name is made of. A random text falls into many short ones.
 _PIECE = re.compile(r"([A-Z][a-z]{3,}|[a-z]{5,})|[a-z]+|[A-Z]+|\d+")
 _URL = re.compile(r"[\w+]++://\S*|[\w.:-]++/[^\s?]*+\?\w+=\S*")
@@ -123,7 +123,8 @@ def _looks_random(text: str) -> bool:
     """In a model's name, letters and digits change places only within short words, such as 8x22B."""
     words = re.findall(r"[A-Za-z\d]{6,}", text)
     changes = sum(max(0, sum(not piece[1] for piece in _PIECE.finditer(word)) - 1) for word in words)
-    is_unbroken = any(len(word) >= (24 if word.isalpha() or word.isdigit() else 16) for word in words)
+    is_unbroken = any(len(word) >= 16 and not (word.isalpha() or word.isdigit()) for word in words)
+    is_unbroken |= any(len(word) >= 24 and word in (word.lower(), word.upper()) for word in words)
     return bool(_UUID.search(text) or _IN_GROUPS.fullmatch(text)) or is_unbroken or (len(text) >= 16 and changes >= 4)
 
 

@@ -84,6 +84,9 @@ def stored_run(
 def _scores(records, right):
     for own in records:
         passed = own.status == "ok" and bool(right(own.sample))
+        if own.status == "cancelled":
+            yield Score(request_id=own.request_id, sample=own.sample, outcome="cancelled")
+            continue
         outcome = "passed" if passed else "wrong"
         yield Score(request_id=own.request_id, sample=own.sample, outcome=outcome, score=float(passed), passed=passed)
 

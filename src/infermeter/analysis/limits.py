@@ -106,7 +106,7 @@ def check_limit(analysis: Analysis, limit: PercentileLimit) -> Check:
         return check
     if manifest.workload.probe:
         return check
-    if check.result == "fail" and missed_by_the_client(columns, limit):
+    if check.result == "fail" and not analysis.spec.offline and missed_by_the_client(columns, limit):
         check.result, check.doubt = "unproven", "it was over only by the client's own delays (give it an idle core)"
         return check
     if check.result != "fail" and analysis.stages:

@@ -24,7 +24,8 @@ _HELPS = {
     "engine": "Instead of two URLs: serve MODEL on the embedded engine, without --draft and with it.",
     "concurrency": "The loads to try. Default: 1,4,16, or 1 and --slots with --engine.",
     "rate": "Rates to try instead, as in 1,2,4.",
-    "requests": "Prompts for each server at each load. Default: four times the concurrency, and at least 24.",
+    "requests": "Prompts for each server at each load. Default: four times the concurrency, and at least 24 or "
+    "what --slo needs.",
     "temperature": "Default: 0, so that replies can be compared.",
     "output_tokens": "The longest reply. Default: 256, or a task's own.",
     "out": "A new or empty folder for the study. Default: one under runs/.",

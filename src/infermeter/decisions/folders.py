@@ -52,10 +52,10 @@ def _inside(path: Path) -> list[Path]:
     except OSError:
         return []
     inside = (path / name for name in sorted(names) if not name.startswith(".") and name not in _NOT_OURS)
-    return [inner for inner in inside if not _was_set_aside(inner)]
+    return [inner for inner in inside if not was_set_aside(inner)]
 
 
-def _was_set_aside(path: Path) -> bool:
+def was_set_aside(path: Path) -> bool:
     """A study has made such a run again."""
     of_suite = path.name == INTERRUPTED and (path.parent / SUITE_FILE).exists()
     return of_suite or bool(re.search(r"\.unfinished-\d+$", path.name))

@@ -83,8 +83,8 @@ def rows_of(table: pa.Table, manifest: Manifest, summary: Summary) -> Rows:
         requests[n] if n in table.column_names else np.full(len(table), np.nan)
         for n in ("passed", "score", "characters")
     )
-    if summary.quality and summary.quality.cancelled and manifest.outcome.stopped == "finished":  # As in its summary.
-        cut_off = requests.where("outcome", "cancelled")
+    if summary.quality and manifest.outcome.stopped == "finished":  # As in its summary.
+        cut_off = requests.where("outcome" if "outcome" in table.column_names else "status", "cancelled")
         score, passed = np.where(cut_off, 0, score), np.where(cut_off & (summary.quality.passed is not None), 0, passed)
     times = TaskTimes.of(requests, lost := unanswered(requests, manifest))
     # As in the run's own summary, an agent that gives up early has not completed its task.

@@ -228,8 +228,13 @@ def expand(written: str) -> list[Path]:
         raise InfermeterError("The name of a run folder is empty.")
     if (path := Path(written).expanduser()).exists():
         return [path]
-    parts = written.split(",") if "," in written else sorted(glob.glob(f"{path}/"))  # noqa: PTH207
+    parts = written.split(",") if "," in written else _matching(path)
     return [each for part in parts for each in expand(part)] or [path]
+
+
+def _matching(pattern: Path) -> list[str]:
+    matches = sorted(glob.glob(f"{pattern}/"))  # noqa: PTH207
+    return [match for match in matches if not folders.was_set_aside(Path(match))]
 
 
 def _runs_in(path: Path) -> list[Path]:

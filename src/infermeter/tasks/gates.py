@@ -20,6 +20,9 @@ from infermeter.tasks.scores import Grading, Score, read_scores
 from infermeter.tasks.task import TaskInfo
 
 _MOST_PAIRED = 5000
+_GRADED_ANOTHER_WAY = (
+    "the reference was graded another way (run infermeter score on it, and then on this run with --reference)"
+)
 
 
 class Reference(msgspec.Struct):
@@ -146,7 +149,7 @@ def judge(
                 description=_describe(name, value, limit, of),
             )  # fmt: skip
             if is_unlike:
-                check.doubt = "the reference was graded another way (grade both alike with infermeter score)"
+                check.doubt = _GRADED_ANOTHER_WAY
             elif result == "unproven":
                 check.doubt = (
                     _why_open(scores) if under(estimate.value) else _why_unsure(estimate.value, margin, limit, scores)

@@ -106,8 +106,10 @@ class Grader:
     ) -> Iterator[tuple[int, Grade | NoResult]]:
         if self._judge:
             asked = [self._task.grade(*pair) for pair in pairs]
-            rulings = self._judge.grade([ask.prompt for ask in asked if isinstance(ask, AskJudge)], progress)
-            for index, (passed, reasons) in zip(range(len(pairs)), rulings, strict=True):
+            yield from ((index, grade) for index, grade in enumerate(asked) if isinstance(grade, Grade))
+            prompts = {index: ask.prompt for index, ask in enumerate(asked) if isinstance(ask, AskJudge)}
+            results = self._judge.grade(list(prompts.values()), progress)
+            for index, (passed, reasons) in zip(prompts, results, strict=True):
                 yield index, NoResult(reasons) if passed is None else right_if(passed, note=reasons)
             return
         # The sandbox has limits of its own, for each of a program's tests.

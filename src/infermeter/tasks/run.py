@@ -46,7 +46,7 @@ class TaskRun:
         self._withholding: Withholding | None = None
 
         workload = QuestionWorkload(self.task, spec, questions)
-        models = tuple(dict.fromkeys(sample.request.model for sample in workload.samples))
+        models = workload.models
         prompts = [sample.request.prompt for sample in workload.samples]
         forms = media.forms_of(prompts)
         warmup = workloads.warmup_like(spec, salt, statistics.median(map(media.characters, prompts)))

@@ -25,9 +25,7 @@ class QuestionWorkload:
     ) -> None:
         """`items` are asked in place of the questions with the same numbers."""
         items, examples = items or questions.items, choose_examples(task, spec, questions)
-        # One name throughout more likely says who wrote the rows, and the score would pass for that of --model.
-        named = {item.model for item in questions.items.values()}
-        self.row_models = len(named) > 1 if spec.row_models is None else spec.row_models
+        self.row_models = asks_row_models(spec, questions)
         self._outputs, self._seed = spec.output_tokens, spec.seed
         base_model = (spec.api or (spec.url and ServerUrl.parse(spec.url[0]).api)) == "completions"
         self.greedy = spec.is_greedy
@@ -40,6 +38,7 @@ class QuestionWorkload:
             model = item.model if self.row_models else None
             request = Request(prompt, item.max_tokens or task.max_tokens, fields=fields | item.fields, model=model)
             self.samples.append(Sample(index, request, item.category))
+        self.models = tuple(dict.fromkeys(sample.request.model for sample in self.samples))
 
     def sample(self, index: int) -> Sample:
         sample = self.samples[index % len(self.samples)]
@@ -47,6 +46,12 @@ class QuestionWorkload:
             return sample
         limit = self._outputs.draw(generator_for(self._seed, index))
         return Sample(sample.position, replace(sample.request, max_tokens=limit), sample.group)
+
+
+def asks_row_models(spec: GradedOptions, questions: Questions) -> bool:
+    """One name throughout more likely says who wrote the rows, and the score would pass for that of --model."""
+    named = {item.model for item in questions.items.values()}
+    return len(named) > 1 if spec.row_models is None else spec.row_models
 
 
 def _labelled(items: Mapping[int, Item], label: str) -> bool:

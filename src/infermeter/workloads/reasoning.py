@@ -23,7 +23,7 @@ def after_reasoning(text: str) -> str:
 
 def may_hold_reasoning(text: str) -> bool:
     """Far quicker than looking for the tags."""
-    return "<" in text or "[" in text or "◁" in text or "assistantfinal" in text
+    return any(sign in text for sign in ("</", "[/", "|>", "◁", "assistantfinal")) or bool(_LEADS.match(text))
 
 
 def answer_in(text: str) -> slice:

@@ -23,7 +23,7 @@ from infermeter.model.figures import STATISTICS, Estimate, present, ratio
 from infermeter.model.finding import EVERYTHING, Doubt, Finding
 from infermeter.model.manifest import FORMAT_VERSION, Manifest, Outcome, ServerInfo, SystemInfo, WorkloadInfo
 from infermeter.model.metric import PerRequest
-from infermeter.model.records import RequestRecord
+from infermeter.model.records import RequestRecord, pack
 from infermeter.model.summary import Summary
 from infermeter.model.verdict import doubt_on_metric
 from infermeter.render.text import if_known, listed, percent
@@ -232,5 +232,5 @@ def _record(index: int, request: ImportedRequest, zero_s: float) -> RequestRecor
         request_id=str(index), episode=index, sample=index, status="ok" if request.ok else "failed", due_ns=sent,
         sent_ns=sent, first_token_ns=first, first_answer_ns=first, last_token_ns=last, ended_ns=last or sent,
         input_tokens=request.input_tokens, output_tokens=request.output_tokens,
-        later_tokens=request.output_tokens and request.output_tokens - 1,
+        later_tokens=request.output_tokens and request.output_tokens - 1, chunk_us=pack([0] * request.ok),
     )  # fmt: skip

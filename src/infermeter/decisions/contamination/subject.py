@@ -27,6 +27,7 @@ from infermeter.tasks.multiple_choice import ASK_FOR_LETTER
 from infermeter.tasks.questions import Questions, load_questions
 from infermeter.tasks.scores import read_questions
 from infermeter.tasks.task import GradedTask, Item
+from infermeter.tasks.workload import asks_row_models
 from infermeter.wire.discovery import Server, discover
 
 _FRAME = re.compile(rf"\A(?:Question|Problem|Article|Report):\s*|\n(?:\w+:|{re.escape(ASK_FOR_LETTER)})\s*\Z")
@@ -128,7 +129,10 @@ class Subject:
     @cached_property
     def budget(self) -> Budget | None:
         """One for all the checks."""
-        prices = tariff.resolve(self.spec, self.server.info) if self.spec.max_cost else None
+        if not self.spec.max_cost:
+            return None
+        named = {item.model for item in self.items.values()} if asks_row_models(self.spec, self.questions) else set()
+        prices = tariff.resolve(self.spec, self.server.info, [None, *named - {None}])
         return Budget(self.spec, prices, self.server.endpoint) if prices else None
 
     def note_unsent(self, what: str, sent: int, wanted: int) -> None:

@@ -23,6 +23,7 @@ from infermeter.model.figures import Estimate, present
 from infermeter.model.metric import PerRequest
 from infermeter.model.verdict import Result, decide, misses, under, worst
 from infermeter.render.text import dollars, percent
+from infermeter.spec import Spec
 from infermeter.spec.slo import Limit, PercentileLimit
 
 _TARGET_WORDS = {"pass": "met", "fail": "missed", "unproven": "unproven"}
@@ -190,13 +191,16 @@ def _as_limit(figure: Figure, value: float, entry: Entry) -> PercentileLimit | N
 
 
 def _check_limit(entry: Entry, limit: PercentileLimit) -> Result:
-    """Repeats are pooled, and a doubt counts if most of them have one."""
+    """Repeats are pooled. A doubt, or a stage that missed the limit, counts if most of them have one."""
     checks = [limits.check_limit(run.analysis, limit) for run in entry.runs]
     if len(checks) == 1:
         return checks[0].result
+    if 2 * sum(bool(check.stage) for check in checks) > len(checks):
+        return worst(check.result for check in checks)
+    if 2 * sum(bool(check.doubt) for check in checks) > len(checks):
+        return "unproven"
     values = np.concatenate([limits.judged_values(run.analysis.columns, limit) for run in entry.runs])
-    is_doubted = 2 * sum(bool(check.doubt) for check in checks) > len(checks)
-    return worst([limits.check_values(known(values), limit).result, decide(missed=False, shown=not is_doubted)])
+    return limits.check_values(known(values), limit).result
 
 
 def _doubts(entry: Entry, targets: Mapping[str, str]) -> Iterator[str]:
@@ -233,9 +237,10 @@ def _faults(task: Contest, entry: Entry, figures: Mapping[str, Estimate], target
             value, limit = figure.show(figures[name].value), figure.show(task.targets[name])
             beyond = f"{'under' if figure.higher_is_better else 'over'} {limit}"
             as_shown = misses(figures[name].value, task.targets[name], higher_is_better=figure.higher_is_better)
+            how = " in one of its stages" if Spec.of(entry.manifest).stages else ", counting failures"
             yield (
                 f"{figure.in_words} is "
-                + (f"{value}, {beyond}" if as_shown else f"{beyond}, counting failures")
+                + (f"{value}, {beyond}" if as_shown else beyond + how)
                 + (_by_failures(entry) if figure.is_graded else "")
             )
     if task.quality and task.quality.name not in targets and not figures.get(task.quality.name, Estimate(0)).value:

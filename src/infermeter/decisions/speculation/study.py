@@ -66,7 +66,7 @@ class _Rounds:
     def make(self, load: float, repeat: int, *, candidate_first: bool) -> RunPair:
         """They take turns to go first, so that a machine which drifts favours neither."""
         usual = load * (_RATE_FOR_S if self._kind == "rate" else _REQUESTS_PER_SLOT)
-        for_limits = (requests_needed(0, limit.percentile) for limit in self._specs["candidate"].slo)
+        for_limits = (requests_needed(0, limit.percentile) for limit in self._specs["candidate"].slo.searched)
         requests = self._specs["baseline"].requests or max(_FEWEST_REQUESTS, math.ceil(usual), *for_limits)
         order = sorted(self._specs, reverse=candidate_first)
         results = {side: self._run(side, load, repeat, requests) for side in order}

@@ -42,9 +42,10 @@ class TaskProbe:
                     "Give one such as gsm8k or mmlu, or a dataset and another grader."
                 )
             self._grader, questions = Grader(task, spec, spec.ca_cert), load_questions(task, spec)
-            samples = QuestionWorkload(task, spec, questions).samples
+            workload = QuestionWorkload(task, spec, questions)
         except InfermeterError as error:
             raise InfermeterError(f"The task of {name}: {error}") from None
+        samples, self._models = workload.samples, workload.models
         self._items, self._numbers = questions.items, [sample.position for sample in samples]
         self._requests = [sample.request for sample in samples]
         self._limited = [
@@ -62,12 +63,12 @@ class TaskProbe:
         spec, blank = self._spec, ProbeAnswer(self._name, time, self._signature)
         forms = media.forms_of(request.prompt for request in self._requests)
         try:
-            server = discover(spec, spec.url[0], fixed_output=False, forms=forms)
+            server = discover(spec, spec.url[0], fixed_output=False, forms=forms, row_models=self._models)
         except InfermeterError as error:
             failed = replace(blank, error="unreachable", message=str(error)[:500])
             return self._keep([replace(failed, question=index) for index in self._numbers])
         try:
-            tariff = tariffs.resolve(spec, server.info)
+            tariff = tariffs.resolve(spec, server.info, self._models)
             requests = self._limited if self._cap and tariff and tariff.tiers else self._requests
             records, refund = send(spec, server, tariff, requests, self._history, time, self._cap)
         except NotSentError as why:

@@ -132,11 +132,11 @@ def short_probes(monkeypatch):
 @pytest.mark.usefixtures("short_probes")
 @pytest.mark.parametrize(
     ("limit", "result"),
-    [("joules_per_request<=50", "unproven"), ("chunk_gap.p99.99<=60s", "unproven"), ("chunk_gap.p50<=60s", "pass")],
+    [("joules_per_request<=50", "unproven"), ("chunk_gap.p99.99<=60s", "unproven"), ("chunk_gap.p99<=60s", "pass")],
 )
 def test_a_capacity_is_no_surer_than_its_passing_probe(mock, limit, result):
     server = mock([STREAM_HEAD, *[0.003, delta(" a")] * 8, delta(finish="length"), usage(16, 8), DONE, END])
-    loads = ("--start-rate", 62.5, "--max-load", 62.5, "--meter", "none")
+    loads = ("--start-rate", 62.5, "--max-load", 62.5, "--meter", "none", "--max-time", "60s")
     done = cli("capacity", "--url", server.url, "--slo", f"ttft.p50<=60s,{limit}", *SHORT, *loads, "--out", "s")
     study = json.loads(Path("s/summary.json").read_text())
     assert (study["verdict"]["result"], done.returncode) == (result, int(result != "pass"))

@@ -62,6 +62,11 @@ def test_a_lighter_load_wins_nothing_that_depends_on_the_load(weighed, winner):
     assert summary.get("winner") == winner and (winner or "at different loads" in summary["reason"])
 
 
+def test_a_system_that_is_quicker_under_more_load_wins():
+    quick, slow = stored_run("quick", ms=100, concurrency=16), stored_run("slow", ms=300, concurrency=8)
+    assert card("weights: {time: 1}", quick, slow)["winner"] == "quick"
+
+
 def test_repeats_of_the_same_questions_do_not_prove_a_cost_per_passed_task():
     runs = [stored_run(f"r/{n}", model="m", samples=range(10), right=below(10), per_million=1) for n in range(2)]
     [task] = card("name: any", *runs)["systems"][0]["tasks"].values()
@@ -87,6 +92,9 @@ def test_replies_with_no_grade_keep_a_comparison_open(mock):
         graded_run(mock(script), dataset=sums(), grader="g.py:grade", out=name)
     assert RunFolder("b").read_summary().quality.ungraded == 20
     assert decided("compare", "a", "b", "--gate", "success_rate:2%")["gate"]["result"] == "unproven"
+    graded_run(mock(says("-1")), dataset=sums(), grader="g.py:grade", out="wrong")
+    figures = {each["figure"]: each["result"] for each in decided("compare", "b", "wrong")["figures"]}
+    assert figures["success_rate"] == "worse"
 
 
 @pytest.mark.parametrize(("rate", "result"), [(2, "pass"), (4.6, "unproven"), (6, "fail")])
@@ -97,9 +105,18 @@ def test_a_limit_on_correct_work_allows_for_the_draw_of_questions(rate, result):
 
 def test_a_reference_whose_requests_failed_sets_no_bar(mock):
     server = mock(lambda request: says(asked(request)) if request.number % 2 or request.number >= 40 else [b"x"])
-    graded_run(server, dataset=sums(), grader="number", out="flaky")
-    with pytest.raises(InfermeterError, match="too many failed requests"):
+    graded_run(server, dataset=sums(), grader="number", slo="errors<=60%", out="flaky")
+    with pytest.raises(InfermeterError, match="20 answers that failed"):
         graded_run(server, dataset="q.jsonl", grader="number", reference="flaky", min_score="99%")
+
+
+def test_a_reference_that_hit_a_token_limit_sets_a_bar_only_under_that_limit(mock):
+    server = mock(lambda request: says(asked(request)) if request.number % 2 else says("Let me", "length"))
+    options = {"dataset": sums(), "grader": "number"}
+    graded_run(server, output_tokens=4, out="short", **options)
+    assert graded_run(server, output_tokens=4, reference="short", min_score="10%", **options).summary["verdict"]
+    with pytest.raises(InfermeterError, match="20 answers that hit another token limit"):
+        graded_run(server, reference="short", min_score="10%", **options)
 
 
 def test_a_reference_that_was_graded_another_way_proves_nothing(mock):
@@ -133,8 +150,20 @@ def test_answers_that_the_run_cut_off_do_not_put_a_system_behind_in_quality():
     slow = stored_run("slow", ms=400, **graded)
     fast = stored_run("fast", reply=lambda sample: {"status": "cancelled"} if sample >= 138 else {}, **graded)
     figures = {each["figure"]: each for each in decided("compare", slow, fast)["figures"]}
-    assert figures["success_rate"]["b"] == 0.92 and "cut off count as wrong" in figures["success_rate"]["doubt"]
-    assert card("weights: {time: 1}", slow, fast).get("winner") != "slow"
+    assert (figures["success_rate"]["b"], figures["success_rate"]["result"]) == (0.92, "not enough data")
+    assert card("weights: {time: 1}", slow, fast)["winner"] == "fast"
+    assert "winner" not in card("targets: {success_rate: 95%}\nweights: {time: 1}", slow, fast)
+    worse = stored_run("worse", samples=range(150), right=below(135))
+    worst = stored_run("worst", samples=range(150), right=below(120))
+    gates = [
+        (slow, fast, 20, "pass"),
+        (slow, fast, 5, "unproven"),
+        (fast, worse, 5, "unproven"),
+        (fast, worst, 5, "fail"),
+    ]
+    for a, b, share, result in gates:
+        checks = decided("compare", a, b, "--gate", f"success_rate:{share}%")["gate"]["checks"]
+        assert [check["result"] for check in checks if check["metric"] == "success_rate"] == [result]
 
 
 def test_a_run_that_was_killed_before_its_grades_can_be_read():

@@ -125,3 +125,18 @@ def test_a_comparison_names_the_doubt_that_keeps_an_equal_figure_open():
     a, b = stored_run("a", ms=100), with_doubt(stored_run("b", ms=101))
     said = " ".join(command("compare", a, b).stdout.split())
     assert "is unproven, since for b," in said and "may be worse" not in said
+
+
+def test_shared_text_with_many_tokens_for_its_length_is_no_stale_cache(mock):
+    seen = set()
+
+    def script(request):
+        table = asked(request)[:600]
+        counts = usage(1300, 1, prompt_tokens_details={"cached_tokens": 500 * bool(seen) + 600 * (table in seen)})
+        seen.add(table)
+        return [STREAM_HEAD + delta("4") + delta(finish="stop") + counts + DONE + END]
+
+    system, question = "Answer with care. " * 170, "What is the sum of them all? " * 40
+    rows = [{"system": system, "question": f"{n % 4} " * 300 + f"{n} {question}", "answer": "4"} for n in range(40)]
+    summary = run(mock(script), dataset=write_jsonl("q.jsonl", rows), grader="number", requests=40).summary
+    assert findings(summary)["cache_hits"]["severity"] == "info"

@@ -94,8 +94,8 @@ def count_good(columns: Columns, slo: Sequence[Limit]) -> tuple[int, int]:
 def check_limit(analysis: Analysis, limit: PercentileLimit) -> Check:
     columns, manifest = analysis.columns, analysis.manifest
     if limit.metric is metrics.CHUNK_GAP:
-        # What holds up one stream holds up all.
-        at_once = timeline.concurrency(columns)
+        # What holds up one stream holds up all. A search weighs chance over all its probes.
+        at_once = None if manifest.workload.probe else timeline.concurrency(columns)
         return _check(*analysis.gaps_ms, limit, max(1, at_once.mean if at_once else 1))
     values = judged_values(columns, limit)
     in_order = known(values[np.argsort(columns["due_ns"], kind="stable")])

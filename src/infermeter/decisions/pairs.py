@@ -19,6 +19,7 @@ from infermeter.analysis.statistics.errors import (
     with_disagreements,
 )
 from infermeter.analysis.statistics.skew import FEWEST
+from infermeter.analysis.statistics.student import critical
 from infermeter.decisions import noise, setups
 from infermeter.decisions.estimates import WIDEST_LOG, clusters_of, error_of, floor_of, logs_of, widest
 from infermeter.decisions.figures import Figure, Value
@@ -140,8 +141,6 @@ class Pair:
         if figure.family != "quality" and _may_be_cached_by(entry, other):
             return Doubt([], "the server had just seen these prompts, and does not count cache hits")
         lead = difference.size * (1 if (entry is self.b) == figure.higher_is_better else -1)
-        if figure.is_graded and difference.error and 0 < -lead - difference.error.margin <= entry.cut_off_share:
-            return Doubt([], "the answers that the run cut off count as wrong", either_way=True)
         for share, why in self._less_work(figure, entry, other):
             leads_by_more = (
                 share and difference.error and difference.is_ratio and lead - difference.error.margin > -math.log(share)
@@ -185,8 +184,17 @@ class Pair:
             error = self._with_noise(figure, error)
         if error and (floor := floor_of(figure)) and (other := self.difference(floor, with_doubts=False)):
             error = widest([error, other.error])
+        if error and figure.is_graded:
+            error = self._with_open_answers(figure, a.value, b.value, error)
         size = self.work.token_size**figure.token_power if figure.token_power else 1
         return Difference(figure, a.value, b.value * size, self._is_paired(figure), error)
+
+    def _with_open_answers(self, figure: Figure, a: float, b: float, error: Error) -> Error:
+        """The margin grows by as much of a difference as answers with no grade could explain, or could hide."""
+        (a_least, a_most), (b_least, b_most) = self.a.at_its_ends(figure, a), self.b.at_its_ends(figure, b)
+        for_a, for_b = a_most - a + b - b_least, b_most - b + a - a_least
+        unknown = for_a if b - a > error.margin else for_b if a - b > error.margin else max(for_a, for_b)
+        return Error(error.size + unknown / critical(error.freedom), error.freedom)
 
     def _with_noise(self, figure: Figure, within: Error) -> Error:
         """The more repeats there are, the more their own spread takes the place of the usual one."""
@@ -208,7 +216,9 @@ class Pair:
             rounds = [np.full(len(rows), index) for side in self._runs for index, rows in enumerate(side)]
             error = clustered(np.concatenate([-pulls[0], pulls[1]]), np.concatenate(rounds), in_time=False)
         else:
-            error = self._clustered(_pulls(self.rows[0], figure, ratio), _pulls(self.rows[1], figure, ratio), figure)
+            error = self._clustered(
+                _influence(self.rows[0], figure, ratio), _influence(self.rows[1], figure, ratio), figure
+            )
         if not (error and figure.is_share):
             return error
         items = min(map(_cluster_count, self.rows))
@@ -272,7 +282,7 @@ def _cluster_count(rows: Rows) -> int:
 
 
 @memoized
-def _pulls(rows: Rows, figure: Figure, as_ratio: bool) -> _ClusterInfluence:
+def _influence(rows: Rows, figure: Figure, as_ratio: bool) -> _ClusterInfluence:
     value, clusters = figure.of(rows), clusters_of(rows, figure)
     assert value
     sums = by_cluster(value.influence / value.value if as_ratio else value.influence, clusters)

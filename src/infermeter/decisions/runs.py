@@ -150,29 +150,29 @@ class Entry:
         lost = sum((run.summary.failed_share or 0) * run.summary.requests.sent for run in self.runs)
         return f"did not answer {percent(max(lost, errors.total()) / sent)} of requests{cause}"
 
-    @property
-    def cut_off_share(self) -> float:
-        """Of its answers, those that were under way when its runs ended."""
+    def _share_of_answers(self, outcome: str) -> float:
         graded = [quality for run in self.runs if (quality := run.summary.quality)]
-        cut, done = sum(quality.cancelled for quality in graded), sum(quality.attempted for quality in graded)
-        return cut / max(1, cut + done)
+        count = sum(quality.attempted + quality.cancelled for quality in graded)
+        return sum(quality.count(outcome) for quality in graded) / max(1, count)
 
     @property
     def cut_off(self) -> str | None:
-        """As a clause, if those are so many that they say little of the score."""
-        share = self.cut_off_share
+        """As a clause, if its runs ended with so many answers under way that they say little of the score."""
+        share = self._share_of_answers("cancelled")
         return f"the run cut off {percent(share, 0)} of the answers" if share > _MANY_CUT_OFF else None
 
-    @property
-    def _many_ungraded(self) -> str | None:
-        graded = [quality for run in self.runs if (quality := run.summary.quality) and quality.too_many_ungraded]
-        return f"{sum(quality.ungraded for quality in graded):,} answers have no grade" if graded else None
+    def at_its_ends(self, figure: Figure, value: float) -> tuple[float, float]:
+        """The least and the most that a score may be. It has cut-off answers as wrong, and leaves out ungraded ones."""
+        if not figure.is_graded:
+            return value, value
+        cut_off, ungraded = map(self._share_of_answers, ("cancelled", "ungraded"))
+        return value * (1 - ungraded), min(1, value * (1 - ungraded) + ungraded + cut_off)
 
     @memoized
     def doubt(self, figure: Figure, *excused: str) -> Doubt | None:
         """What makes that figure unreliable in its runs, apart from the `excused` kinds of finding."""
-        if figure.is_graded and (why := self.cut_off or self._many_ungraded):
-            return Doubt([], why, either_way=True)
+        if figure.is_graded and self.cut_off:
+            return Doubt([], self.cut_off, either_way=True)
         excused += tuple(kind for kind in _BY_LUCK if not self.has(kind))
         findings = [finding for finding in self.findings if finding.kind not in excused]
         doubt = doubt_on_metric(figure.metric.name, findings)

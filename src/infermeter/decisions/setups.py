@@ -103,6 +103,14 @@ def load(run: Summarised) -> str:
     return words
 
 
+def is_heavier(run: Summarised, other: Summarised) -> bool:
+    """Only more users than another's, or a higher rate than another's, is known to be."""
+    ours, theirs = Spec.of(run.manifest), Spec.of(other.manifest)
+    if any(spec.offline or spec.stages for spec in (ours, theirs)) or bool(ours.rate) != bool(theirs.rate):
+        return False
+    return (ours.rate or ours.concurrency or 1) > (theirs.rate or theirs.concurrency or 1)
+
+
 def conditions(run: Summarised) -> Facts:
     """What must be equal for two systems to be set side by side."""
     return workload(run) | {"load": load(run)}

@@ -40,7 +40,7 @@ class GradingChanges:
     def check(self, task: TaskInfo, details: TaskDetails | None, *, has_passes: bool = True) -> None:
         """Raises if the gates could not be judged. A reference that was read before stands, as its run may be gone."""
         stands = details.reference if details and self.spec.reference and "reference" not in self.given else None
-        self._reference = stands or gates.read_reference(self.spec.reference, task)
+        self._reference = stands or gates.read_reference(self.spec, task)
         gates.check_metrics(self.spec, task, has_passes, self._reference)
 
     def save(self, folder: RunFolder, manifest: Manifest, details: TaskDetails) -> None:

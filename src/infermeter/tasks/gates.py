@@ -11,15 +11,19 @@ import msgspec
 from infermeter.analysis.statistics.errors import of_paired, wilson
 from infermeter.errors import InfermeterError, did_you_mean
 from infermeter.model.figures import Estimate
+from infermeter.model.summary import MOST_FAILED_SHARE, Summary
+from infermeter.model.summary.tasks import Quality
 from infermeter.model.verdict import Check, decide, misses
 from infermeter.spec.groups.task import TaskOptions
 from infermeter.spec.min_score import MinScore
+from infermeter.spec.parts import QuestionOptions
 from infermeter.store.folder import RunFolder
 from infermeter.tasks import figures
 from infermeter.tasks.scores import Grading, Score, read_scores
 from infermeter.tasks.task import TaskInfo
 
 _MOST_PAIRED = 5000
+_MOST_TRUNCATED = 0.05
 _GRADED_ANOTHER_WAY = (
     "the reference was graded another way (run infermeter score on it, and then on this run with --reference)"
 )
@@ -39,27 +43,33 @@ class Reference(msgspec.Struct):
     by_question: dict[str, dict[str, float]] = {}
 
 
-def read_reference(written: str | None, task: TaskInfo) -> Reference | None:
-    if not written:
+def read_reference(spec: QuestionOptions, task: TaskInfo) -> Reference | None:
+    if not (written := spec.reference):
         return None
     folder = RunFolder(written)
-    fingerprint = folder.read_manifest().workload.about.questions_sha256
+    fingerprint = (manifest := folder.read_manifest()).workload.about.questions_sha256
     quality = (summary := folder.read_summary()).quality
     if not quality or not quality.metrics:
         raise InfermeterError(f"The reference {folder.path} has no scores. Give a run of a graded task.")
     if quality.task != task.name:
         raise InfermeterError(f"The reference {folder.path} is a run of {quality.task}, not of {task.name}.")
-    faults = {
-        "did not finish": summary.status != "complete",
-        "had too many failed requests": summary.too_many_failed,
-        "has too many answers with no grade": quality.too_many_ungraded,
-    }
-    if fault := next((said for said, is_so in faults.items() if is_so), None):
+    same_limit = str(manifest.spec.get("output_tokens")) == str(spec.output_tokens or task.max_tokens)
+    if fault := _fault_of(summary, quality, same_limit=same_limit):
         raise InfermeterError(f"The reference {folder.path} {fault}, so its score sets no bar. Make it again.")
     values = {name: estimate.value for name, estimate in quality.metrics.items()}
     judge, pass_mark = quality.judge, quality.pass_mark
     each = by_question(*read_scores(folder)) if quality.questions <= _MOST_PAIRED and folder.scores.exists() else {}
     return Reference(written, values, quality.rule, quality.questions, fingerprint, judge, pass_mark, each)
+
+
+def _fault_of(summary: Summary, quality: Quality, *, same_limit: bool) -> str | None:
+    """What has lowered a reference's score, other than wrong answers."""
+    if summary.status != "complete":
+        return "did not finish"
+    if (lost := quality.failed + quality.cancelled + quality.ungraded) > MOST_FAILED_SHARE * quality.attempted:
+        return f"has {lost:,} answers that failed, were cut off or have no grade"
+    is_cut = quality.truncated > _MOST_TRUNCATED * quality.attempted and not same_limit
+    return f"has {quality.truncated:,} answers that hit another token limit than this run's" if is_cut else None
 
 
 def by_question(grading: Grading, scores: Sequence[Score]) -> dict[str, dict[str, float]]:

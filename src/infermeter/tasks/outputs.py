@@ -43,7 +43,7 @@ def _grade(outputs: str, options: Mapping[str, Any], say: Callable[[str], None],
     folder.check_unused()
     task = find_task(spec)
     grader = Grader(task, spec, spec.ca_cert)
-    reference = gates.read_reference(spec.reference, task)
+    reference = gates.read_reference(spec, task)
     questions = load_questions(task, spec)
     file = DataFile(outputs, columns=("sample", "text"), encoding=spec.encoding)
     records = []

@@ -39,7 +39,7 @@ class TaskRun:
         self._spec = spec = spec.fitted()
         self.task = find_task(spec)
         self._grader = Grader(self.task, spec, spec.ca_cert)
-        reference = gates.read_reference(spec.reference, self.task)
+        reference = gates.read_reference(spec, self.task)
         gates.check_metrics(spec, self.task, self._grader.has_passes, reference)
         questions = load_questions(self.task, spec)
         self.items = questions.items

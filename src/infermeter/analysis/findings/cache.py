@@ -14,6 +14,8 @@ from infermeter.spec import Spec
 # A chat template's tokens: the most where nothing else can have been cached, the most otherwise, and the usual.
 _LONGEST_TEMPLATE, _LONG_TEMPLATE, _USUAL_TEMPLATE = 1024, 96, 64
 _MOST_CHARACTERS_A_TOKEN = 6
+# Shared text, such as a table of digits, may have so many times the tokens that the rest has for its length.
+_DENSEST = 4
 # Single requests under load differ by more than controls do.
 _LEAST_GAIN_S = 0.02
 _CACHED = Doubt(OF_WORK, "the server had the prompts in its cache already")
@@ -77,6 +79,7 @@ def _beyond_a_common_start(inputs: Floats, cached: Floats, sharing: Sharing | No
         return False
     rest = (inputs[warm] - np.quantile(cached[warm], 0.1, method="lower")).clip(0)
     shared = max(0, sharing.share + sharing.common_share - common) / (1 - common)
+    shared = _DENSEST * shared / (1 + (_DENSEST - 1) * shared)
     return bool(rest.mean() > _USUAL_TEMPLATE and (inputs - cached)[warm].sum() < _least_read(shared) * rest.sum())
 
 

@@ -150,6 +150,7 @@ def of_runs(
             continue
         judged.regression = is_lost and (figure.family != "speed" or figure.name.startswith("time_to_"))
         doubt = doubt_on_metric(figure.metric.name, findings) or _doubt_of_a_side(gate, pair, judged)
+        doubt = doubt or _doubt_of_open_answers(gate, pair, judged)
         check = gate.check(judged, doubt)
         if judged.difference and (loss := loss_of(judged)) and check.result == "unproven" and not check.doubt:
             _add_what_settles(check, pair, loss)
@@ -171,6 +172,17 @@ def _doubt_of_a_side(gate: RegressionLimits, pair: Pair, judged: Change) -> Doub
     if of_a and not of_a.either_way and keeps_up and not gate.strict:
         return None
     return Doubt([], judged.doubt) if judged.doubt else None
+
+
+def _doubt_of_open_answers(gate: RegressionLimits, pair: Pair, judged: Change) -> Doubt | None:
+    """If those that were cut off or have no grade could put the loss on either side of its limit."""
+    figure, kept = FIGURES[judged.figure], 1 - (gate.limit(judged.figure) or 0)
+    if judged.a is None or judged.b is None or not figure.is_graded:
+        return None
+    (a_least, a_most), (b_least, b_most) = pair.a.at_its_ends(figure, judged.a), pair.b.at_its_ends(figure, judged.b)
+    ends = {misses(b, kept * a, higher_is_better=True) for a, b in ((a_most, b_least), (a_least, b_most))}
+    why = "the answers that were cut off or have no grade could change that"
+    return Doubt([], why, either_way=True) if len(ends) > 1 else None
 
 
 def if_nothing_shared(gate: RegressionLimits, checks: Sequence[GateCheck]) -> list[GateCheck]:

@@ -132,7 +132,7 @@ class Subject:
         if not self.spec.max_cost:
             return None
         named = {item.model for item in self.items.values()} if asks_row_models(self.spec, self.questions) else set()
-        prices = tariff.resolve(self.spec, self.server.info, [None, *named - {None}])
+        prices = tariff.resolve(self.spec, self.server.info, list(named))
         return Budget(self.spec, prices, self.server.endpoint) if prices else None
 
     def note_unsent(self, what: str, sent: int, wanted: int) -> None:

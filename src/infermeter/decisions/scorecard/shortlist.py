@@ -20,7 +20,7 @@ from infermeter.decisions.work import Work
 from infermeter.errors import InfermeterError
 from infermeter.model import metrics
 from infermeter.model.figures import Estimate, present
-from infermeter.model.metric import PerRequest
+from infermeter.model.metric import PerRequest, Ratio
 from infermeter.model.verdict import Result, decide, misses, under, worst
 from infermeter.render.text import dollars, percent
 from infermeter.spec import Spec
@@ -65,14 +65,17 @@ class Contest:
         is_metered = figure.family == "energy" and "meter" in entry.manifest.spec
         return is_metered and not entry.value(FIGURES["joules_per_task"])
 
-    def unlike(self, one: str, other: str, figure: Figure) -> str | None:
-        """What else could explain a difference between two systems. A bill by the token is the same at any load."""
-        a, b = self.entries[one], self.entries[other]
+    def unlike(self, leader: str, rival: str, figure: Figure) -> str | None:
+        """What else could explain a lead. A lighter load flatters times, and a heavier one rates, joules and cost."""
+        a, b = self.entries[leader], self.entries[rival]
         if a.simulated != b.simulated:
             return "one of them is simulated"
         is_free_of_load = figure.is_graded or (figure.family == "cost" and a.cost_basis == b.cost_basis == "tokens")
-        is_alike = is_free_of_load or setups.load(a.runs[0]) == setups.load(b.runs[0])
-        return None if is_alike else f"they ran {self.name} at different loads"
+        if is_free_of_load or setups.load(a.runs[0]) == setups.load(b.runs[0]):
+            return None
+        heavier, lighter = (b, a) if isinstance(figure.metric, Ratio) else (a, b)
+        is_against_it = setups.is_heavier(heavier.runs[0], lighter.runs[0])
+        return None if is_against_it else f"they ran {self.name} at different loads"
 
     def token_size(self, system: str) -> float:
         return Work.of(self.first.rows, self.entries[system].rows).token_size
@@ -171,9 +174,9 @@ def _verdict(figure: Figure, measured: Estimate | None, limit: float, entry: Ent
     if not measured:
         return "not measured"
     over = partial(misses, limit=limit, higher_is_better=figure.higher_is_better)
-    result = decide(
-        missed=over(measured.value), shown=not over(measured.far_end(higher_is_better=figure.higher_is_better))
-    )
+    far_end = measured.far_end(higher_is_better=figure.higher_is_better)
+    least, most = entry.at_its_ends(figure, measured.value)
+    result = decide(missed=over(most), shown=not (over(far_end) or over(least)))
     if as_limit := _as_limit(figure, limit, entry):
         # A limit counts the unanswered requests too, and has its own test. Only repeats show how much runs vary.
         result = worst([_check_limit(entry, as_limit), *[result] * (len(entry.runs) > 1)])

@@ -8,13 +8,16 @@ from dataclasses import replace
 from functools import partial
 
 from infermeter.analysis import columns
+from infermeter.analysis.statistics.percentiles import requests_needed
 from infermeter.errors import InfermeterError
 from infermeter.load import local, schedule
 from infermeter.model.figures import ratio
 from infermeter.model.records import RequestRecord
-from infermeter.model.verdict import doubt_on
+from infermeter.model.summary import Summary
+from infermeter.model.verdict import decide, doubt_on, worst
 from infermeter.runner.results import Results
 from infermeter.spec import Spec
+from infermeter.spec.slo import PercentileLimit
 from infermeter.store import tables
 from infermeter.store.folder import RunFolder
 from infermeter.studies.capacity import arrivals, summary, view
@@ -90,6 +93,7 @@ class Prober:
         reading = ProbeResult.of(columns.Columns(table), self._slo, trial, trace_rows)
         if trace_rows and reading.backlog.trend == "unclear" and self._is_sustained(reading, trace_rows):
             reading = replace(reading, backlog=Backlog("level"))
+        reading = _with_gaps(reading, done, [limit for limit in slo.others if limit not in self._slo])
         doubts = [
             finding
             for finding in done.findings
@@ -169,6 +173,17 @@ class Prober:
         if trial.open_loop:
             return replace(spec, rate=trial.load, concurrency=None, seed=seed)
         return replace(spec, rate=None, arrivals=None, burstiness=None, concurrency=int(trial.load), seed=seed)
+
+
+def _with_gaps(reading: ProbeResult, done: Summary, limits: Sequence[PercentileLimit]) -> ProbeResult:
+    """Limits on the gaps between chunks are judged by the run alone, so a probe must be long enough for them."""
+    for limit in limits:
+        check = next(check for check in done.checks if check.slo == str(limit))
+        if check.requests and not check.doubt:
+            needed = math.ceil(1.1 * reading.episodes * requests_needed(0, limit.percentile) / check.requests)
+            result = worst([reading.verdict, decide(missed=False, shown=check.result != "unproven")])
+            reading = replace(reading, verdict=result, episodes_for_gaps=max(needed, reading.episodes_for_gaps))
+    return reading
 
 
 def _check_let_in(results: Results, refusal: RequestRecord | None) -> None:

@@ -90,6 +90,8 @@ class ProbeResult:
     doubt: Finding | None = None
     # Episodes a second without the ramp-up and the drain, if it had a steady part.
     sustained_per_s: float | None = None
+    # The fewest episodes that would have enough gaps between chunks for a limit on them.
+    episodes_for_gaps: int = 0
 
     @classmethod
     def of(cls, columns: Columns, slo: Sequence[PercentileLimit], trial: Trial, trace_rows: int | None = None) -> Self:

@@ -275,7 +275,8 @@ class Search:
         # On a slow server a small budget is better spent on several short probes.
         affordable = self._fitting(load, (goal.max_time_s or PATIENCE_S) / 12, _SCOUT_REPLIES)
         asked = max(goal.least_requests, self._fitting(load, goal.least_duration_s, 0))
-        return max(min(usual, affordable), self._needed, asked, FEWEST_REQUESTS, self._least_sent)
+        for_gaps = self._alone.episodes_for_gaps if self._alone else 0
+        return max(min(usual, affordable), self._needed, for_gaps, asked, FEWEST_REQUESTS, self._least_sent)
 
     def _try(self, load: float, wanted: int, least: int) -> None:
         """Probe with `wanted` requests, or with as few as `least` if time is short."""

@@ -40,7 +40,7 @@ _LIMITS = {"max_steps": 20, "max_tool_errors": 5, "episode_timeout": EPISODE_TIM
 class AgentRun:
     def __init__(self, given: GradedOptions, salt: int) -> None:
         suite = find_suite(str(given.task))
-        reference = gates.read_reference(given.reference, suite)
+        reference = gates.read_reference(given, suite)
         gates.check_metrics(given, suite, True, reference)
         defaults = _defaults(given, suite)
         self._spec = spec = dataclasses.replace(given, **defaults)

@@ -309,6 +309,21 @@ def test_the_word_error_rate_reads_numbers_as_the_grader_does(transcriber):
     assert (summary["transcription"]["errors"], summary["quality"]["metrics"]["word_accuracy"]["value"]) == (0, 1)
 
 
+@pytest.mark.parametrize(
+    ("limit", "result"),
+    [
+        ("word_error_rate<=90%", "pass"),
+        ("word_error_rate<=51%", "unproven"),
+        ("word_error_rate<=40%", "fail"),
+        ("real_time_factor<=99", "pass"),
+    ],
+)
+def test_the_figures_of_a_transcription_can_be_limited(transcriber, limit, result):
+    Path("a.wav").write_bytes(sound.as_wav(np.zeros(sound.RATE)))
+    data = write_jsonl("a.jsonl", [{"file": "a.wav", "text": "yes" if n % 2 else "no"} for n in range(20)])
+    assert transcriber(lambda clip: "yes", dataset=data, slo=limit)[0].summary["verdict"]["result"] == result
+
+
 def test_a_clip_of_unknown_length_has_no_real_time_factor(transcriber):
     Path("a.mp3").write_bytes(b"ID3" + bytes(99))
     data = write_jsonl("a.jsonl", [{"audio": "a.mp3", "text": "yes"}])

@@ -34,8 +34,9 @@ from infermeter.model.prices import Rates, Tariff
 from infermeter.model.records import RequestRecord, pack
 from infermeter.model.summary import Summary
 from infermeter.model.summary.mlperf import Judged
+from infermeter.model.summary.server import Speculation
 from infermeter.model.summary.spending import Cost, Energy
-from infermeter.model.summary.tasks import Quality
+from infermeter.model.summary.tasks import Quality, Transcription
 from infermeter.render.setup import written_flags
 from infermeter.spec import Role, Spec, options, with_role
 from infermeter.store import tables
@@ -265,4 +266,5 @@ def test_mlperfs_counts_stay_whole():
 
 def test_each_total_has_its_field():
     parts = {None: Summary, "energy": Energy, "cost": Cost, "quality": Quality}
+    parts |= {"speculation": Speculation, "transcription": Transcription}
     assert all(metric.name in parts[metric.part].__struct_fields__ for metric in metrics.of_kind(Total))

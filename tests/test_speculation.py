@@ -28,8 +28,9 @@ def study_of(baseline, candidate, *flags):
 
 def test_vllms_recorded_reply_gives_length_and_positions_without_counters(mock, shared):
     reply = (shared / "captures/vllm/spec-ngram-request-metrics-stream.response.http").read_bytes()
-    summary = run(mock([reply, "close"]), requests=2).summary
+    summary = run(mock([reply, "close"]), requests=2, slo="acceptance_rate>=90%").summary
     figures = summary["speculation"]
+    assert {"metric": "acceptance_rate", "observed": 1}.items() <= summary["verdict"]["checks"][0].items()
     assert (figures["acceptance_rate"], figures["mean_accepted_length"], figures["drafts"]) == (1, 5, 8)
     assert figures["by_position"] == [1] * 4 and "generated_prompts" in findings(summary)
 

@@ -197,6 +197,14 @@ INPUT_TOKEN_RATE = declare(Ratio(
     "input_tokens_per_s", "Input tokens/s", "tokens/s", "tokens embedded or ranked a second, sustained",
     "batch_tokens", "seconds", higher_is_better=True, swept=_ALWAYS,
     detail="It needs the server's usage. Most servers count a query once for each document."))
+ACCEPTANCE = declare(Total(
+    "acceptance_rate", "Drafted tokens accepted", "share", "of the tokens that speculative decoding drafted",
+    higher_is_better=True, part="speculation", short_label="Accepted"))
+declare(Total(
+    "real_time_factor", "Real-time factor", "", "seconds of waiting for each second of audio", part="transcription"))
+declare(Total(
+    "word_error_rate", "Word error rate", "share", "words substituted, lost or added / words said",
+    family="quality", part="transcription"))
 
 declare(_energy_total("joules", "Energy", "J", "within the meters' boundary, idle power included"))
 declare(_energy_total(

@@ -234,10 +234,15 @@ class Summary(Totals, kw_only=True):
     def value(self, metric: Metric, way: str = "value") -> float | None:
         """A total, or one statistic of a per-request metric."""
         if isinstance(metric, Total):
-            return getattr(getattr(self, metric.part) if metric.part else self, metric.name, None)
+            total = self._in_its_part(metric, metric.name)
+            return total.value if isinstance(total, Estimate) else total
         return statistics[way] if (statistics := self.statistic(metric)) else None
 
     def interval(self, metric: Metric) -> Estimate | None:
         """Where the run itself gives a total one."""
-        part = getattr(self, metric.part) if isinstance(metric, Total) and metric.part else None
-        return getattr(part, f"{metric.name}_interval", None)
+        names = (metric.name, f"{metric.name}_interval")
+        held = (self._in_its_part(metric, name) for name in names) if isinstance(metric, Total) else ()
+        return next((each for each in held if isinstance(each, Estimate)), None)
+
+    def _in_its_part(self, metric: Total, name: str) -> float | Estimate | None:
+        return getattr(getattr(self, metric.part) if metric.part else self, name, None)

@@ -35,7 +35,7 @@ HEADINGS = {
     )
     if metric.family == "speed" and way in ("value", "p50")
 }
-ACCEPTED = "speculation.acceptance_rate"
+ACCEPTED = metrics.ACCEPTANCE.path("value")
 
 
 class AtPoint(Part, kw_only=True):
@@ -177,7 +177,7 @@ def _main_quality(summary: Summary) -> dict[str, Estimate]:
 def figures_of(summary: Summary) -> dict[str, float]:
     figures = {path: summary.value(metric, way) for path, (metric, way) in SWEPT.items()}
     figures["goodput.requests_per_s"] = summary.goodput.requests_per_s if summary.goodput else None
-    figures[ACCEPTED] = summary.speculation.acceptance_rate if summary.speculation else None
+    figures[ACCEPTED] = summary.value(metrics.ACCEPTANCE)
     figures |= {
         f"slo.{check.metric}.{check.statistic}": check.observed_value for check in summary.checks if check.statistic
     }

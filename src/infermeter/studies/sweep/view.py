@@ -203,7 +203,7 @@ def _other_figures(summary: Sweep) -> dict[str, _Labels]:
             mark = " (estimated)" if metric.part in estimated else ""
             titles[key] = _Labels(metric.label + mark, metric.unit, f"{metric.label}{mark}, {metric.unit}")
     if ACCEPTED in keys:
-        titles[ACCEPTED] = _Labels("Drafted tokens accepted", "share", "Accepted")
+        titles[ACCEPTED] = _Labels(metrics.ACCEPTANCE.label, metrics.ACCEPTANCE.unit, metrics.ACCEPTANCE.heading())
     return titles
 
 

@@ -35,7 +35,7 @@ def main():
         shared |= {"requests": options.requests, "out": Path(tempfile.mkdtemp(), "study")}
         specs = [Spec.parse(shared | {"url": engine.url}) for engine in (plain, drafting)]
         study = compare(*specs, "concurrency", [1], 1, quiet=True)
-        with urllib.request.urlopen(f"{drafting.url}/metrics") as response:
+        with urllib.request.urlopen(f"{drafting.root}/metrics") as response:
             counters = dict(re.findall(r"^llamacpp:spec_decode_num_(\w+)_total (\d+)", response.read().decode(), re.M))
     print_study(study)
     for name in ("drafts", "draft_tokens", "accepted_tokens"):

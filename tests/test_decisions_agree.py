@@ -151,7 +151,8 @@ def test_answers_that_the_run_cut_off_do_not_put_a_system_behind_in_quality():
     fast = stored_run("fast", reply=lambda sample: {"status": "cancelled"} if sample >= 138 else {}, **graded)
     figures = {each["figure"]: each for each in decided("compare", slow, fast)["figures"]}
     assert (figures["success_rate"]["b"], figures["success_rate"]["result"]) == (0.92, "not enough data")
-    assert card("weights: {time: 1}", slow, fast)["winner"] == "fast"
+    chosen = card("weights: {time: 1}", slow, fast)
+    assert chosen["winner"] == "fast" and chosen["systems"][0]["tasks"]["quiz"]["figures"]["success_rate"]["high"] == 1
     assert "winner" not in card("targets: {success_rate: 95%}\nweights: {time: 1}", slow, fast)
     worse = stored_run("worse", samples=range(150), right=below(135))
     worst = stored_run("worst", samples=range(150), right=below(120))

@@ -32,7 +32,9 @@ def estimate(entry: Entry, figure: Figure) -> Estimate | None:
     rows = entry.rows
     if figure.is_graded:
         graded = ~np.isnan(rows[figure.column])
-        return scores.estimate(rows[figure.column][graded].tolist(), rows.cluster[graded].tolist())
+        score = scores.estimate(rows[figure.column][graded].tolist(), rows.cluster[graded].tolist())
+        least, most = (end - score.value for end in entry.at_its_ends(figure, score.value))
+        return Estimate(score.value, max(0, score.low + least), min(1, score.high + most))
     if len(entry.runs) == 1 and figure.is_per_pass and entry.summary.value(figure.metric) is not None:
         return entry.summary.interval(figure.metric) or Estimate(value.value)
     if figure.is_share and value.value in (0, 1):

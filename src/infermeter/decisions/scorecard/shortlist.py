@@ -175,8 +175,7 @@ def _verdict(figure: Figure, measured: Estimate | None, limit: float, entry: Ent
         return "not measured"
     over = partial(misses, limit=limit, higher_is_better=figure.higher_is_better)
     far_end = measured.far_end(higher_is_better=figure.higher_is_better)
-    least, most = entry.at_its_ends(figure, measured.value)
-    result = decide(missed=over(most), shown=not (over(far_end) or over(least)))
+    result = decide(missed=over(entry.at_its_ends(figure, measured.value)[1]), shown=not over(far_end))
     if as_limit := _as_limit(figure, limit, entry):
         # A limit counts the unanswered requests too, and has its own test. Only repeats show how much runs vary.
         result = worst([_check_limit(entry, as_limit), *[result] * (len(entry.runs) > 1)])

@@ -1,6 +1,6 @@
 """Degrades a suite's questions by steps.
 
-A stressed suite asks each question at every level, in neighbouring places: `divmod(place, len(stress_steps))` gives the
+A stressed suite asks each question at every level, in neighbouring places: `divmod(place, len(levels))` gives the
 question and the step. The stored scores therefore need no column for the level.
 """
 

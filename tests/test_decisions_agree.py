@@ -15,7 +15,7 @@ from infermeter.store.folder import RunFolder
 
 def cut_off(every, *, silent):
     """Those requests are still open at the end of the run."""
-    fields = {"status": "cancelled", "ended_ns": 60_000 * MS, "last_token_ns": 59_990 * MS, "finish_reason": None}
+    fields = {"status": "cancelled", "ended_ns": 50_500 * MS, "last_token_ns": 50_490 * MS, "finish_reason": None}
     if silent:
         fields |= dict.fromkeys(["first_token_ns", "first_answer_ns", "last_token_ns"]) | {"chunk_us": b""}
     return lambda sample: {} if sample % every else fields
@@ -35,8 +35,12 @@ def test_the_slowest_replies_do_not_drop_out_of_a_decision_by_being_cut_off():
     sound = stored_run("sound", ms=200, samples=range(500))
     crawls = stored_run("crawls", samples=range(500), reply=cut_off(20, silent=False), slo=["e2e.p99<=600ms"])
     assert RunFolder(crawls).read_summary().result == "fail"
-    assert decided("compare", sound, crawls, "--gate", "e2e.p99:5%")["gate"]["result"] == "unproven"
-    assert card("targets: {e2e.p99: 600ms}", sound, crawls)["winner"] == "sound"
+    [check] = decided("compare", sound, crawls, "--gate", "e2e.p99:5%")["gate"]["checks"]
+    assert check["result"] == "unproven" and "slowest replies were cut off" in check["doubt"]
+    won, lost = card("targets: {e2e.p99: 600ms}", sound, crawls)["systems"]
+    assert won["result"] == "winner" and [[*task["targets"].values()] for task in lost["tasks"].values()] == [
+        ["missed"]
+    ]
 
 
 def test_a_card_and_a_limit_agree_near_the_limit():

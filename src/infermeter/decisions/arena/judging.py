@@ -28,7 +28,7 @@ _BARE_VERDICT = re.compile(r"[\s*\[(]*(a|b|tie)[\s*.\])]*", re.I)
 _AGREED: dict[tuple[str, str], Winner] = {("a", "b"): "model_a", ("b", "a"): "model_b", ("tie", "tie"): "tie"}
 
 
-class Judged(msgspec.Struct):
+class VotesAdded(msgspec.Struct):
     """How many pairs came to each end."""
 
     votes: int = 0
@@ -37,11 +37,11 @@ class Judged(msgspec.Struct):
     voted_before: int = 0
 
 
-def judge_all(matches: Sequence[Match], judge: Judge, log: VoteLog, say: Callable[[str], None]) -> Judged:
+def judge_all(matches: Sequence[Match], judge: Judge, log: VoteLog, say: Callable[[str], None]) -> VotesAdded:
     """Pairs on which this judge has voted are left out."""
     decided = log.decided(judge.model)
     left = [match for match in matches if match.key not in decided]
-    counts = Judged(voted_before=len(matches) - len(left))
+    counts = VotesAdded(voted_before=len(matches) - len(left))
     for start in range(0, len(left), _AT_ONCE):
         batch = left[start : start + _AT_ONCE]
         records = _ask(judge, [side for match in batch for side in (match, match.swapped())])

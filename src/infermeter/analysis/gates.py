@@ -71,7 +71,7 @@ def _without_figure(metric: Metric, summary: Summary) -> tuple[bool, bool, str]:
     passes = quality.passed if quality and quality.attempted and not quality.ungraded else None
     if name == "output_tokens_per_usd" and summary.cost and summary.cost.usd_per_million_output_tokens == 0:
         return False, True, "has no bound, since the run cost nothing"
-    if "passed" in name and passes is None:
+    if metric.counts_passes and passes is None:
         return False, False, "needs every answer graded as a pass or a failure"
     if name.endswith("per_passed_task") and not passes:
         return True, True, "has no bound, since no task passed"

@@ -40,5 +40,4 @@ def command(as_json: bool, quiet: bool, **flags: Any) -> int:
         common.print_json(result)
     else:
         view.print_calibration(result)
-    is_met = result.verdict.result == "pass"
-    return common.INTERRUPTED if calibration.interrupted else 0 if is_met else common.GATE_NOT_MET
+    return common.status_of(result.verdict, interrupted=calibration.interrupted)

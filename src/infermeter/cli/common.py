@@ -11,6 +11,7 @@ from infermeter.cli.help import SpecFlag
 from infermeter.spec import Option, flag, headings, options, values
 
 if TYPE_CHECKING:
+    from infermeter.model.verdict import Verdict
     from infermeter.runner.results import Results
 
 GATE_NOT_MET, COULD_NOT_RUN, INTERRUPTED = 1, 2, 130
@@ -83,11 +84,12 @@ def show_results(results: "Results", as_json: bool, spare_lines: int = 0) -> Non
 
 
 def exit_status(results: "Results") -> int:
+    return status_of(results.summary.verdict, interrupted=results.manifest.outcome.stopped == "signal")
 
-    summary = results.summary
-    if results.manifest.outcome.stopped == "signal":
-        return INTERRUPTED
-    return 0 if summary.result in (None, "pass") else GATE_NOT_MET
+
+def status_of(verdict: "Verdict | None", *, interrupted: bool = False) -> int:
+    """With no verdict, nothing was asked and nothing is wrong."""
+    return INTERRUPTED if interrupted else 0 if not verdict or verdict.result == "pass" else GATE_NOT_MET
 
 
 def announce_server(url: str, model: str, as_json: bool) -> None:

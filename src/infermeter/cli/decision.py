@@ -24,5 +24,4 @@ def show(decision: "StudyResult[S]", as_json: bool) -> int:
         from infermeter.studies.output import print_study
 
         print_study(decision)
-    is_met = not (verdict := decision.summary.verdict) or verdict.result == "pass"
-    return common.INTERRUPTED if decision.interrupted else 0 if is_met else common.GATE_NOT_MET
+    return common.status_of(decision.summary.verdict, interrupted=decision.interrupted)

@@ -8,7 +8,6 @@ import click
 from infermeter.cli import common
 from infermeter.errors import InfermeterError
 from infermeter.model import metrics
-from infermeter.model.metric import Ratio
 from infermeter.model.verdict import Check, judge
 from infermeter.spec import Role, flag
 from infermeter.spec.groups.task import TaskOptions
@@ -85,11 +84,9 @@ def command(
     else:
         results = rebuild(grade_outputs(str(outputs), options, say))
     common.show_results(results, as_json)
-    checks = [check for check in results.summary.checks if _rests_on_grades(check)]
-    return 0 if judge(checks).result == "pass" else common.GATE_NOT_MET
+    return common.status_of(judge(filter(_rests_on_grades, results.summary.checks)))
 
 
 def _rests_on_grades(check: Check) -> bool:
     metric = metrics.named(check.metric)
-    counts_passes = isinstance(metric, Ratio) and "passes" in (metric.top, metric.bottom)
-    return counts_passes or check.metric == "ungraded" or check.rests_on(["quality"])
+    return bool(metric and metric.counts_passes) or check.metric == "ungraded" or check.rests_on(["quality"])

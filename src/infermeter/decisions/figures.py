@@ -91,8 +91,7 @@ class Figure:
 
     @property
     def is_whole_time(self) -> bool:
-        """Whether only a reply that ended has it."""
-        return self.metric in (metrics.TIME_TO_COMPLETION, metrics.TASK_TIME, metrics.E2E)
+        return self.metric in metrics.WHOLE_TIMES
 
     @property
     def is_throughput(self) -> bool:

@@ -62,6 +62,11 @@ class Metric:
         """As limits and cards write it."""
         return self.aliases[0] if self.aliases else self.name.removesuffix("_ms")
 
+    @property
+    def counts_passes(self) -> bool:
+        """Whether it needs every answer graded as a pass or a failure."""
+        return isinstance(self, Ratio) and "passes" in (self.top, self.bottom)
+
     def figure(self, way: str) -> str:
         """The name of its value, or of one of its statistics."""
         return self.name if way == "value" else f"{self.name}.{way}"

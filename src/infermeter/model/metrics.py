@@ -149,6 +149,8 @@ CHUNK_GAP = declare(PerChunk(
 E2E = declare(PerRequest(
     "e2e_ms", "End to end", "ms", "from sending to the last token",
     lambda r: r.where(r.ok, r.last_token_ns - r.start_ns, nan) / 1e6, is_wait=True, compared=(), swept=_TAIL))
+# Only a reply that ended has these.
+WHOLE_TIMES = (E2E, TIME_TO_COMPLETION, TASK_TIME)
 SEND_LAG = declare(PerRequest(
     "send_lag_ms", "Send lag", "ms", "how late the client sent",
     _send_lag, compared=(), detail="Time spent on earlier attempts or at a cap is left out."))

@@ -239,7 +239,7 @@ def _of_limits(spec: RunOptions) -> dict[str, object]:
     price = set(spec.price or ())
     by_token = bool(spec.price_table or price & set(TOKEN_PRICES))
     on_cost = ", ".join(map(str, spec.slo.gates_on("cost")))
-    per_task = ", ".join(str(gate) for gate in spec.slo.gates if "passed" in gate.metric.name)
+    per_task = ", ".join(str(gate) for gate in spec.slo.gates if gate.metric.counts_passes)
     per_gpu = ", ".join(str(gate) for gate in spec.slo.gates if gate.metric.name.endswith("_per_gpu"))
     return {
         f"{per_gpu} needs --gpus.": per_gpu and not spec.gpus,

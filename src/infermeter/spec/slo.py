@@ -146,12 +146,16 @@ def _term(written: str) -> PercentileLimit | Gate:
     if isinstance(metric, Total):
         term: PercentileLimit | Gate = Gate(metric, value)
     else:
-        share = Fraction(statistic[1:]) / 100
-        share = 1 - share if metric.higher_is_better else share
-        term = Limit(metric, share, value) if isinstance(metric, PerRequest) else PercentileLimit(metric, share, value)
+        term = on_percentile(metric, Fraction(statistic[1:]) / 100, value)
     if metric.higher_is_better != (sign[0] in ">≥"):
         raise ValueError(f"can only hold {name} to {'at least' if metric.higher_is_better else 'at most'}: {term}")
     return term
+
+
+def on_percentile(metric: Metric, written: Fraction, value: float) -> PercentileLimit:
+    """`written` is the percentile as it is named, so a tenth for p10."""
+    share = 1 - written if metric.higher_is_better else written
+    return Limit(metric, share, value) if isinstance(metric, PerRequest) else PercentileLimit(metric, share, value)
 
 
 def _has_percentiles(metric: Metric) -> bool:

@@ -80,10 +80,7 @@ def _interrupted(analysis: Analysis) -> Finding | None:
             {"cancelled": cancelled},
         )
         if many:
-            finding.doubt = Doubt(
-                [m.name for m in (metrics.E2E, metrics.TIME_TO_COMPLETION, metrics.TASK_TIME)],
-                "many requests were cut off",
-            )
+            finding.doubt = Doubt([metric.name for metric in metrics.WHOLE_TIMES], "many requests were cut off")
         return finding
     return None
 

@@ -20,11 +20,11 @@ from infermeter.decisions.work import Work
 from infermeter.errors import InfermeterError
 from infermeter.model import metrics
 from infermeter.model.figures import Estimate, present
-from infermeter.model.metric import PerRequest, Ratio
+from infermeter.model.metric import Ratio
 from infermeter.model.verdict import Result, decide, misses, under, worst
 from infermeter.render.text import dollars, percent
 from infermeter.spec import Spec
-from infermeter.spec.slo import Limit, PercentileLimit
+from infermeter.spec.slo import PercentileLimit, on_percentile
 
 _TARGET_WORDS = {"pass": "met", "fail": "missed", "unproven": "unproven"}
 
@@ -186,10 +186,8 @@ def _as_limit(figure: Figure, value: float, entry: Entry) -> PercentileLimit | N
     """As `--slo` would have it. An agent's time to completion needs the grades, which no limit has."""
     if not (share := figure.percentile) or (figure.metric is metrics.TIME_TO_COMPLETION and entry.summary.agent):
         return None
-    share = 1 - share if figure.higher_is_better else share
-    if isinstance(figure.metric, PerRequest):
-        return Limit(figure.metric, share, value)
-    return PercentileLimit(metrics.TASK_TIME, share, value)
+    metric = metrics.TASK_TIME if figure.metric is metrics.TIME_TO_COMPLETION else figure.metric
+    return on_percentile(metric, share, value)
 
 
 def _check_limit(entry: Entry, limit: PercentileLimit) -> Result:

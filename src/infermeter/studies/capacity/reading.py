@@ -137,6 +137,8 @@ def _client_limited(columns: Columns, slo: Sequence[PercentileLimit], failed: bo
     late = lag_ms[np.argsort(columns["due_ns"])][-max(1, len(columns) // 10) :]
     if len(late) and np.median(late) > max(50, 0.02 * columns.duration_s * 1e3):
         return True
+    if not failed:
+        return False
     checks = {limit: limits.check_values(known(limits.judged_values(columns, limit)), limit) for limit in slo}
-    missed = [limit for limit, check in checks.items() if failed and check.result == "fail"]
+    missed = [limit for limit, check in checks.items() if check.result == "fail"]
     return bool(missed) and all(limits.missed_by_the_client(columns, limit) for limit in missed)

@@ -99,9 +99,9 @@ class EpisodeThread:
         setup, world = self._context.setup, None
         try:
             world = self._context.suite.open(self._case)
-            bench = ToolExecutor(world, setup.latency_s, setup.failure_share)
+            executor = ToolExecutor(world, setup.latency_s, setup.failure_share)
             while job := self._jobs.get():
-                job(world, bench)
+                job(world, executor)
         except (Exception, SystemExit) as error:
             self._break(f"the task's own code failed: {type(error).__name__}: {reason(error)}")
             while self._jobs.get():
@@ -121,10 +121,10 @@ class EpisodeThread:
                 self._end("broken", in_tools=True)
 
     def _use_tools(
-        self, reply: Replied, text: str, calls: Sequence[AskedCall], since_ns: int, world: World, bench: ToolExecutor
+        self, reply: Replied, text: str, calls: Sequence[AskedCall], since_ns: int, world: World, executor: ToolExecutor
     ) -> None:
         setup = self._context.setup
-        done = bench.run(calls, since_ns, f"{setup.seed} {reply.episode} {reply.turn}")
+        done = executor.run(calls, since_ns, f"{setup.seed} {reply.episode} {reply.turn}")
         self._record(reply.request_id, done)
         self._calls += [call for call, called in zip(calls, done, strict=True) if called.outcome in ("ok", "cached")]
         self._errors += sum(called.outcome in ("invalid", "refused") for called in done)
@@ -135,7 +135,9 @@ class EpisodeThread:
             said = self._protocol.repeated(reply.text, text)
             self._context.tell(Next(self._key, self._protocol.follow_up(said, calls, results)))
 
-    def _check(self, reply: Replied, text: str, calls: Sequence[AskedCall], world: World, bench: ToolExecutor) -> None:
+    def _check(
+        self, reply: Replied, text: str, calls: Sequence[AskedCall], world: World, executor: ToolExecutor
+    ) -> None:
         """`calls` are those of a task that runs no tools."""
         if calls:
             offered = {tool["function"]["name"] for tool in self._case.tools}
